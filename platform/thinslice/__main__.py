@@ -1,0 +1,3 @@
+from thinslice.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,226 @@
+"""Each command's result, for a person to read."""
+
+import re
+import shlex
+import sys
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from thinslice.errors import InputError
+from thinslice.progress import count, say, some
+
+Result = dict[str, Any]
+BAR = 30
+MOST_PROFILES = 20
+
+
+def _safe(text: str) -> str:
+    """A user's text must not steer the terminal."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "?", text)
+
+
+def _line(text: str = "") -> None:
+    print(_safe(text))
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float):
+        return "" if value != value else f"{value:.2g}" if 0 < abs(value) < 0.005 else f"{value:.3f}"
+    return "" if value is None else _safe(", ".join(value) if isinstance(value, list) else str(value))
+
+
+def _table(rows: list[dict[str, Any]]) -> None:
+    columns = list(dict.fromkeys(column for row in rows for column in row))
+    table = Table(*(Text(_safe(column)) for column in columns), box=box.SIMPLE_HEAD)
+    for row in rows:
+        table.add_row(*(Text(_cell(row.get(column))) for column in columns))
+    Console(width=10_000, highlight=False).print(table)  # a wrapped row is better than a figure cut short
+
+
+def _home(options: Result) -> str:
+    return f" --home {shlex.quote(options['home'])}" if "home" in options else ""
+
+
+def check(result: Result, options: Result) -> None:
+    facts = [
+        count(result["clips"], "clip"),
+        "people unknown" if result["people"] is None else count(result["people"], "person", "people"),
+    ]
+    facts += [count(result[name], name[:-1]) for name in ("raters", "transcripts") if result[name]]
+    _line(", ".join(facts))
+    _table([{"trait": trait, **figures} for trait, figures in result["traits"].items()])
+    for column, groups in result["groups"].items():
+        _line(f"Groups by {column}: {some([f'{group or None} ({size:,})' for group, size in groups.items()], 10)}")
+    if result["splits"]:
+        *folds, final = result["splits"].values()
+        sides = ", ".join(f"{size:,} {side}" for side, size in final.items() if size)
+        _line(f"Split: {f'{len(folds)} folds, then ' if folds else ''}{sides}")
+    for kind in ("warning", "error"):
+        for message in result[f"{kind}s"]:
+            _line(f"{kind.capitalize()}: {message}")
+    _line(
+        f"{count(len(result['errors']), 'error')} must be mended first."
+        if result["errors"]
+        else "The corpus can be trained on."
+    )
+
+
+def score(result: Result, options: Result) -> None:
+    _line(
+        f"{count(result['rows'], 'row')} of answers, {count(result['clips'], 'clip')}, {count(result['raters'], 'rater')}"
+    )
+    _table(
+        [
+            {"trait": trait} | {name.replace("_", " "): value for name, value in figures.items()}
+            for trait, figures in result["traits"].items()
+        ]
+    )
+    if any(figures["against_scale"] for figures in result["traits"].values()):
+        _line("An item that runs against its scale may be keyed the wrong way round, or have been reversed already.")
+    if not result["clips"]:
+        _line("There is no `file` column, so these scores belong to no recording and cannot be trained on.")
+    _line(f"Labels, from 0 to 1: {result['out']}" if result["out"] else "Nothing was saved: add --out labels.csv.")
+
+
+def preprocess(result: Result, options: Result) -> None:
+    having = ", ".join(f"{number:,} with {modality}" for modality, number in result["modalities"].items())
+    _line(
+        f"{count(result['clips'], 'usable clip')} ({having}); {result['computed']:,} needed work, {len(result['rejects']):,} rejected."
+    )
+    for key, title in (
+        ("second_face", "A second face recurs in"),
+        ("damaged", "Damaged or cut short, and used as far as they go"),
+    ):
+        if result[key]:
+            _line(f"{title}: {some(result[key])}")
+    _line(f"Every clip: {result['list']}")
+    if result["contact_sheet"]:
+        _line(f"Whose face was taken: {result['contact_sheet']}")
+
+
+def evaluate(result: Result, options: Result) -> None:
+    _table(
+        [
+            {
+                "trait": trait,
+                "r": f"{row['r']:.3f}",
+                "95% interval": f"{row['r low']:.2f} to {row['r high']:.2f}",
+                "1-MAE": row["1-MAE"],
+            }
+            for trait, row in result["metrics"].items()
+        ]
+    )
+    for sentence in result["verdict"]:
+        _line(sentence)
+    _line(f"\nReport: {result['report']}")
+
+
+def train(result: Result, options: Result) -> None:
+    evaluate(result, options)
+    _line(f"Registered {result['model']}. {result['champion_reason']}")
+    example = (
+        shlex.quote(result["corpus"].replace("demo.csv", "clips/generated-000-0.mp4"))
+        if "generated" in result
+        else "FILE"
+    )
+    _line(f"Score a recording: thinslice predict {example} --model {result['model']}{_home(options)}")
+
+
+def tune(result: Result, options: Result) -> None:
+    _table(result["trials"])
+    if result["systems"]:
+        _table(result["systems"])
+    train(result, options)
+
+
+def pretrain(result: Result, options: Result) -> None:
+    _line(
+        f"The held-out loss went from {result['held_out_loss_before']:.3f} to {result['held_out_loss']:.3f}. Registered {result['model']}."
+    )
+    _line(
+        f"Start from it: thinslice train CORPUS --config paper-joint --set {result['modality']}.start_from={result['model']}{_home(options)}"
+    )
+
+
+def predict(result: Result, options: Result) -> None:
+    rows = result["predictions"]
+    if sys.stdout.isatty() and len(rows) <= MOST_PROFILES:
+        for row in rows:
+            _profile(row, result["traits"])
+    elif not result["out"]:
+        from thinslice.corpus.export import table_bytes
+
+        sys.stdout.write(table_bytes(rows).decode("utf-8-sig").replace("\r\n", "\n"))
+    unscored = sum(bool(row["problem"]) for row in rows)
+    saved = f" Saved in {result['out']}." if result["out"] else ""
+    say(
+        f"{len(rows) - unscored:,} of {count(len(rows), 'clip')} scored by {result['model']}.{saved} These are impressions, not anyone's personality."
+    )
+
+
+def _profile(row: Result, traits: list[Result]) -> None:
+    _line(f"\n{row['file']}")
+    for trait in () if row["problem"] else traits:
+        column, span = trait["column"], trait["high"] - trait["low"]
+        value, low, high = (row[column + suffix] for suffix in ("", "_low", "_high"))
+        filled, reach = (round(BAR * (end - trait["low"]) / span) for end in (value, high if high == high else value))
+        sure = round(BAR * (low - trait["low"]) / span) if low == low else filled
+        bar = "█" * sure + "▓" * (filled - sure) + "░" * (reach - filled) + "·" * (BAR - reach)
+        interval = f"  ({low:.2f} to {high:.2f})" if low == low else ""
+        _line(f"  {column:<{max(len(trait['column']) for trait in traits)}} {bar} {value:.2f}{interval}")
+    if row["problem"] or row["note"]:
+        _line(f"  Not scored: {row['problem']}" if row["problem"] else f"  Note: {row['note']}")
+
+
+def models(result: Result, options: Result) -> None:
+    rows = [
+        {name.replace("_", " "): value for name, value in row.items() if name != "run_id"}
+        | {"created": f"{datetime.fromtimestamp(row['created']):%Y-%m-%d %H:%M}"}
+        for row in result["versions"]
+    ]
+    _table(rows) if rows else _line("No model is registered yet.")
+    _line(f"For MLflow's own tools: export MLFLOW_TRACKING_URI={shlex.quote(result['registry'])}")
+
+
+def confirm_forgetting(found: Result, sure: bool) -> bool:
+    features = [f"{count(number, 'row')} of {folder}" for folder, number in found["feature_rows"].items()]
+    rest = [
+        count(found["table_rows"], "row") + " of predictions and lists",
+        count(found["working_folders"], "working folder") + " of runs",
+        count(found["contact_sheets"], "contact sheet"),
+    ]
+    say(
+        _safe(
+            "\n  ".join([f"For {found['person']} ({count(found['clips'], 'clip')}), this deletes:", *features, *rest])
+        )
+    )
+    if sure:
+        return True
+    say("Source recordings are not touched. Delete? [y/N]")
+    answer = sys.stdin.readline()
+    if not answer:
+        raise InputError("Nothing was deleted, since nobody answered. Add --yes to delete without asking.")
+    return answer.strip().lower() in ("y", "yes")
+
+
+def forget(result: Result, options: Result) -> None:
+    _line(
+        f"{result['person']} is forgotten, and will be left out of later runs."
+        if result["deleted"]
+        else "Nothing was deleted."
+    )
+    if result["models"]:
+        _line(
+            f"These models were trained on them; retrain, then delete these in MLflow's page: {', '.join(result['models'])}"
+        )
+
+
+SHOWS: dict[str, Callable[[Result, Result], None]] = {"demo": train} | {
+    show.__name__: show for show in (check, score, preprocess, pretrain, train, tune, evaluate, predict, models, forget)
+}

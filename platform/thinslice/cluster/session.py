@@ -1,0 +1,120 @@
+"""Join the cluster that `RAY_ADDRESS` names, or start one that is quiet and stays on this machine."""
+
+import atexit
+import logging
+import os
+import secrets
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from thinslice.errors import Failure, InputError
+from thinslice.progress import say
+
+QUIET = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_DATA_DISABLE_PROGRESS_BARS": "1",
+    "RAY_DISABLE_IMPORT_WARNING": "1",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or `uv run` would upload the working folder and rebuild the environment
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.25",
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",
+    "RAY_AIR_NEW_OUTPUT": "0",
+    "RAY_SCHEDULER_EVENTS": "0",
+    "RAY_DATA_DISABLE_OBJECT_STORE_MEMORY_WARNING": "1",
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": "86400",  # a sweep resumes from the home, not from Tune's snapshots
+}
+EMBEDDED = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, this binds every listener to 127.0.0.1
+    "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",  # even "disabled" is reported
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
+    "RAY_TRAIN_METRICS_ENABLED": "0",
+    "GLOO_SOCKET_IFNAME": "lo" if os.uname().sysname == "Linux" else "lo0",
+    "NCCL_SOCKET_IFNAME": "lo",
+}
+
+
+def is_embedded() -> bool:
+    return os.environ.get("RAY_ADDRESS", "local") in ("", "local")
+
+
+def embedded_environment(scratch: Path) -> dict[str, str]:
+    """What Ray's own processes start with.
+
+    Ray asks three clouds' metadata services where it runs unless `HOME` holds a cluster's bootstrap file, and it has
+    no setting for that. So it gets a scratch `HOME` that holds an empty one.
+    """
+    (scratch / "ray_bootstrap_config.yaml").write_text("{}\n")
+    return {"HOME": str(scratch), "RAY_TMPDIR": str(scratch)}
+
+
+@contextmanager
+def _environment(values: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            os.environ.pop(name) if value is None else os.environ.update({name: value})
+
+
+def configure() -> None:
+    """Ray reads some of these when it is imported, so this runs first."""
+    for name, value in QUIET.items():
+        os.environ.setdefault(name, value)
+    if is_embedded():
+        os.environ.update(EMBEDDED)
+        os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
+
+
+def connect() -> None:
+    import ray
+
+    for name in ("ray", "ray.data", "ray.train", "ray.tune"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+    if ray.is_initialized():
+        return
+    options = {"log_to_driver": False, "logging_level": logging.CRITICAL}
+    if not is_embedded():
+        try:
+            ray.init(**options)
+        except ConnectionError as error:
+            raise Failure(
+                f"The Ray cluster at RAY_ADDRESS={os.environ['RAY_ADDRESS']} cannot be reached: {error}"
+            ) from None
+        return
+    say("Starting Ray on this machine...")
+    short = len(tempfile.gettempdir()) < 24  # the path of a socket may have only 107 bytes
+    scratch = Path(tempfile.mkdtemp(prefix="ts-", dir=None if short else "/tmp"))
+    atexit.register(lambda: (ray.shutdown(), shutil.rmtree(scratch, ignore_errors=True)))
+    workers = {"env_vars": {"HOME": str(Path.home())}}
+    with _environment(embedded_environment(scratch)):
+        cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
+        limited = cpus if cpus != os.cpu_count() else None  # Ray heeds a container's limit, but not `taskset`
+        ray.init("local", num_cpus=limited, include_dashboard=False, runtime_env=workers, **options)
+
+
+def scratch_folder() -> str:
+    """For what Ray Train and Tune write on their own account. Nothing is resumed from it."""
+    folder = tempfile.mkdtemp(prefix="thinslice-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
+
+
+def own_error(error: BaseException) -> Exception:
+    """What went wrong on a worker, without Ray's wrappers."""
+    seen: BaseException | None = error
+    while seen is not None:
+        error = seen
+        if type(error) in (InputError, Failure) or type(error).__module__ == "builtins":
+            break
+        failures = list(getattr(error, "worker_failures", {}).values())
+        seen = next(iter(failures), None) or getattr(error, "cause", None) or error.__cause__
+    if isinstance(error, InputError | Failure | OSError):
+        return error
+    lines = str(error).strip().splitlines() or [""]
+    return Failure(f"A worker failed with {type(error).__name__}: {lines[0]}")

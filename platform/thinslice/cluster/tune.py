@@ -1,0 +1,148 @@
+"""Run a sweep on Ray Tune. A trial is one worker that runs the training loop itself."""
+
+import os
+import uuid
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import ray
+from ray import tune
+from ray.tune.schedulers import ASHAScheduler
+
+from thinslice import files
+from thinslice.cluster.capacity import Beacon, Capacity, beacon, wait_for
+from thinslice.cluster.search import LedgerSearcher
+from thinslice.cluster.session import is_embedded, own_error, scratch_folder
+from thinslice.cluster.worker import feature_memory, set_up_torch
+from thinslice.config.recipe import Recipe
+from thinslice.config.sweep import Sweep
+from thinslice.errors import Failure, InputError
+from thinslice.progress import Update
+from thinslice.store.examples import Examples, Kept, Location
+from thinslice.store.home import Home
+from thinslice.store.trials import FAILED, FINISHED, Ledger
+from thinslice.training.plan import Plan
+
+RESTARTS = 2
+RUNGS = 3  # times that the worse two thirds of the trials are stopped
+
+Planner = Callable[[dict[str, Any]], Plan]
+
+
+@dataclass(frozen=True)
+class _Shared:
+    planner: Planner
+    kept: Kept  # the features. Their arrays lie once on each node, in Ray's object store.
+    ledger: Ledger
+    signal: Beacon
+    table: bool
+
+
+def _trial(config: dict[str, int], shared: _Shared) -> None:
+    import torch
+
+    from thinslice.training.checkpoint import State
+    from thinslice.training.protocol import choose, run_split
+
+    set_up_torch(1)
+    shared.signal.check()
+    trial = shared.ledger.read(config["number"])
+
+    def note(history: list[dict[str, float]], epoch: float, scores: Any) -> None:
+        trial.history, trial.r = history, next(entry["validation_r"] for entry in history if entry["epoch"] == epoch)
+        trial.scores = trial.scores if scores is None else scores.round(5).tolist()
+        shared.ledger.write(trial)
+
+    def report(state: State, done: float) -> None:
+        if done == state.epoch and state.history:
+            note(state.history, state.chosen["epoch"], state.outputs if state.chosen is state.history[-1] else None)
+            tune.report({"r": trial.r, "epoch": state.epoch})
+
+    try:
+        plan = shared.planner(trial.point)
+        examples, split = Examples(plan.locations, 0, shared.kept), plan.splits[-1]
+        if shared.table or plan.finished:
+            outcome = (
+                plan.outcome(split) if plan.finished else run_split(plan, examples, split, lambda share, detail: None)
+            )
+            note(outcome.history, outcome.epoch, outcome.validation)
+        else:
+            state = choose(plan, examples, split, report)[1]
+            note(state.history, state.chosen["epoch"], None)
+        trial.status = FINISHED
+    except (Failure, InputError, MemoryError, torch.OutOfMemoryError) as error:
+        trial.status, trial.error = FAILED, str(error).strip().partition("\n")[0] or "out of memory"
+    except RuntimeError as error:
+        if "allocate memory" not in str(error):  # torch has no class for this on a CPU
+            raise
+        trial.status, trial.error = FAILED, "out of memory"
+    shared.ledger.write(trial)
+
+
+def run_sweep(
+    sweep: Sweep,
+    recipe: Recipe,
+    planner: Planner,
+    locations: list[Location],
+    ledger: Ledger,
+    home: Home,
+    update: Update,
+) -> None:
+    capacity = Capacity.now()
+    gpu = capacity.uses_gpu(recipe)
+    resources = {"CPU": 1.0} | ({"GPU": 1 / sweep.trials_per_gpu} if gpu else {})
+    workers = capacity.most_workers(recipe) if recipe.workers == "auto" else capacity.training(recipe)[0]
+    at_once = workers * (sweep.trials_per_gpu if gpu else 1)
+    wait_for([resources], recipe.wait_minutes)
+    os.environ["TUNE_MAX_PENDING_TRIALS_PG"] = str(at_once)  # trials that wait are what makes a cluster grow
+    features = Examples(
+        locations,
+        min(feature_memory(recipe), 0.6 * ray.cluster_resources()["object_store_memory"] / len(capacity.cpus)),
+    )
+    features.fill()
+
+    def ended() -> None:
+        scores = [trial.r for trial in searcher.done if trial.status != FAILED and trial.r == trial.r]
+        share = max(
+            len(searcher.done) / sweep.most_trials, ledger.seconds_spent() / (60 * sweep.minutes or float("inf"))
+        )
+        update(share, f"{len(searcher.done)} done" + (f", best validation r {max(scores):.3f}" if scores else ""))
+
+    searcher = LedgerSearcher(sweep, ledger, recipe.seed, ended)
+    longest = max(other.epochs for other in sweep.sample_recipes())
+    # A grid is asked for in order to see every point, so only a search stops trials early.
+    scheduler = (
+        ASHAScheduler("epoch", "r", "max", longest + 1, max(2, longest // 3 ** (RUNGS - 1)), 3)
+        if sweep.search == "optuna" and longest > 2
+        else None
+    )
+    system, path = files.locate(scratch_folder() if is_embedded() else f"{ledger.folder}/ray")
+    try:
+        with beacon(home) as signal, warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            shared = _Shared(planner, features.kept, ledger, signal, sweep.table)
+            tune.Tuner(
+                tune.with_resources(
+                    tune.with_parameters(_trial, shared=shared), tune.PlacementGroupFactory([resources])
+                ),
+                tune_config=tune.TuneConfig(
+                    search_alg=searcher,
+                    scheduler=scheduler,
+                    num_samples=-1,
+                    max_concurrent_trials=at_once,
+                    time_budget_s=max(1.0, 60 * sweep.minutes - ledger.seconds_spent()) if sweep.minutes else None,
+                    reuse_actors=True,
+                ),
+                run_config=tune.RunConfig(
+                    name=uuid.uuid4().hex,
+                    storage_path=path,
+                    storage_filesystem=system,
+                    failure_config=tune.FailureConfig(max_failures=RESTARTS),
+                    verbose=0,
+                ),
+            ).fit()
+    except (ray.exceptions.RayError, tune.TuneError) as error:
+        raise own_error(error) from None
+    searcher.note_time()

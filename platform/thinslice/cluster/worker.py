@@ -1,0 +1,25 @@
+"""What a training worker or a trial does first."""
+
+import psutil
+
+from thinslice.config.recipe import Recipe
+
+MEMORY_SHARE = 0.3
+
+
+def feature_memory(recipe: Recipe, sharing: int = 1) -> float:
+    """The bytes of features that one of the workers on this node may keep in memory."""
+    if recipe.memory_gb != "auto":
+        return recipe.memory_gb * 1e9
+    import ray
+
+    node = ray.get_runtime_context().get_node_id()
+    limit = next(about["Resources"].get("memory", 0) for about in ray.nodes() if about["NodeID"] == node)
+    return MEMORY_SHARE * min(psutil.virtual_memory().available, limit or float("inf")) / sharing
+
+
+def set_up_torch(threads: float) -> None:
+    import torch
+
+    torch.set_flush_denormal(True)  # weights that decay towards zero would slow every step
+    torch.set_num_threads(max(1, int(threads)))

@@ -1,0 +1,1 @@
+"""Recipes, sweeps and questionnaire keys, as validated, typed values."""

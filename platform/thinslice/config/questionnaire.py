@@ -1,0 +1,29 @@
+"""A questionnaire's key: which items make which trait. It never holds the items' wording."""
+
+from dataclasses import dataclass, field
+
+from thinslice.config.typed import SHIPPED, build, read_config
+from thinslice.errors import InputError
+
+
+@dataclass(frozen=True)
+class Questionnaire:
+    traits: dict[str, tuple[int | str, ...]]  # an item is its number or its header; a minus in front reverses it
+    low: int = 1
+    high: int = 5
+    words: dict[str, int] = field(default_factory=dict)  # beyond the usual five-point scales' own
+    letters: dict[str, str] = field(default_factory=dict)  # for headers that count within each trait, such as E1
+
+    def __post_init__(self) -> None:
+        if self.low >= self.high or not self.traits or not all(self.traits.values()):
+            raise InputError("A questionnaire needs `traits`, each with items, and a `low` below its `high`.")
+
+    def items(self, trait: str) -> list[tuple[str, bool]]:
+        """Each item's name, and whether it is reversed."""
+        return [(str(item).lstrip("+-"), str(item).startswith("-")) for item in self.traits[trait]]
+
+
+def load_questionnaire(name: str) -> Questionnaire:
+    short = name.lower().replace("-", "").replace("_", "")
+    shipped = (SHIPPED / "questionnaires" / f"{short}.yaml").exists() and "/" not in name
+    return build(Questionnaire, read_config(short if shipped else name, "questionnaire", "questionnaires"))

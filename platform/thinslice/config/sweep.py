@@ -1,0 +1,114 @@
+"""A sweep: which values of a recipe to try, how, and for how long."""
+
+import dataclasses
+import itertools
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, get_type_hints
+
+from thinslice.config.recipe import Recipe, load_recipe
+from thinslice.config.typed import build, merge, read_config
+from thinslice.errors import InputError
+
+PLACEHOLDER = re.compile(r"\{(\w+)\}")
+
+
+@dataclass(frozen=True)
+class Range:
+    low: float
+    high: float
+    log: bool = False
+
+    def __post_init__(self) -> None:
+        if self.low >= self.high or (self.log and self.low <= 0):
+            raise InputError(f"The range {self.low} to {self.high} must rise, and be positive if `log` is true.")
+
+
+@dataclass(frozen=True)
+class Sweep:
+    space: dict[str, Any]  # a list of choices, or the keys of a Range
+    recipe: str = "joint"
+    set: dict[str, Any] = field(default_factory=dict)  # text here may name keys of the space, as in C({filters})
+    search: Literal["optuna", "grid"] = "optuna"
+    trials: int = 0  # 0 for the whole grid
+    minutes: float = 0.0  # 0 for no limit
+    table: bool = False  # test every system once, as the papers' tables do
+    trials_per_gpu: int = 2
+
+    def __post_init__(self) -> None:
+        if not self.space or self.trials < 0 or self.minutes < 0 or self.trials_per_gpu < 1:
+            raise InputError("A sweep needs a `space`, and its `trials`, `minutes` and `trials_per_gpu` are positive.")
+        if self.search == "optuna" and (self.table or not (self.trials or self.minutes)):
+            raise InputError("An optuna sweep needs a budget in `trials` or `minutes`, and cannot be a `table`.")
+        for key in self.space:
+            if self.search == "grid" and isinstance(self.dimension(key), Range):
+                raise InputError(f"'space.{key}' is a range, but a grid needs a list of values.")
+
+    @property
+    def most_trials(self) -> float:
+        return len(self.grid()) if self.search == "grid" else self.trials or math.inf
+
+    def dimension(self, key: str) -> Range | list[Any]:
+        values = self.space[key]
+        if isinstance(values, Mapping):
+            return build(Range, values, f"space.{key}.")
+        if not isinstance(values, list) or not values:
+            raise InputError(f"'space.{key}' must be a list of values, or a range with `low` and `high`.")
+        return values
+
+    def is_whole(self, key: str) -> bool:
+        """Whether a range was written in whole numbers, and so yields them."""
+        return all(isinstance(self.space[key][end], int) for end in ("low", "high")) and key not in FRACTIONAL
+
+    def grid(self) -> list[dict[str, Any]]:
+        points = itertools.product(*self.space.values())
+        return [dict(zip(self.space, point, strict=True)) for point in itertools.islice(points, self.trials or None)]
+
+    def recipe_at(self, point: Mapping[str, Any]) -> Recipe:
+        texts = {key: value for key, value in self.set.items() if isinstance(value, str)}
+        named = {name for text in texts.values() for name in PLACEHOLDER.findall(text)}
+        if unknown := named - set(point):
+            raise InputError(f"`set` names {{{min(unknown)}}}, which is not a key of the sweep's `space`.")
+        filled = {key: PLACEHOLDER.sub(lambda match: str(point[match[1]]), text) for key, text in texts.items()}
+        searched = {key: value for key, value in point.items() if key not in named}
+        return load_recipe(self.recipe, merge(merge({}, {**self.set, **filled}), {**searched, "folds": 0}))
+
+    def sample_recipes(self) -> list[Recipe]:
+        """Recipes that between them hold every choice, both ends of every range, and every set of features."""
+        ends = {
+            key: [values["low"], values["high"]] if isinstance(values, Mapping) else values
+            for key, values in self.space.items()
+        }
+        first = {key: values[0] for key, values in ends.items()}
+        if self.search == "grid":
+            return [self.recipe_at(point) for point in self.grid()]
+        varied = {key: [self.recipe_at({**first, key: value}) for value in values] for key, values in ends.items()}
+        reading = [key for key, recipes in varied.items() if len(set(map(reading_of, recipes))) > 1]
+        mixed = (
+            dict(zip(reading, values, strict=True)) for values in itertools.product(*(ends[key] for key in reading))
+        )
+        return [*itertools.chain(*varied.values()), *(self.recipe_at(first | point) for point in mixed)]
+
+
+def reading_of(recipe: Recipe) -> str:
+    """The same for recipes that read the same features and pretrained encoders."""
+    encoders = [(modality, dataclasses.replace(recipe.encoder(modality), layers=0)) for modality in recipe.modalities]
+    return repr((recipe.model, encoders, recipe.face_model, recipe.speech_model))
+
+
+FRACTIONAL = {key for key, hint in get_type_hints(Recipe).items() if hint is float}
+
+
+def load_sweep(name: str, changes: Mapping[str, Any] | None = None) -> Sweep:
+    """Load a shipped sweep or a file. A change goes to the sweep if it has that key, and else fixes a recipe value."""
+    values = read_config(name, "sweep", "sweeps")
+    for key, value in (changes or {}).items():
+        if key in get_type_hints(Sweep):
+            values[key] = value
+        elif isinstance(space := values.get("space"), dict) and key in space:
+            space[key] = [value]
+        else:
+            values["set"] = {**values.get("set", {}), key: value}
+    return build(Sweep, values)

@@ -1,0 +1,1 @@
+"""Tables, folders and questionnaire answers to one validated list of clips."""

@@ -1,0 +1,89 @@
+"""The columns that describe a clip, and how each of their cells is read."""
+
+import math
+import re
+from collections.abc import Callable
+from typing import Any
+
+from thinslice.corpus.clips import MAX_SECONDS
+from thinslice.corpus.tables import MISSING, number, plain
+
+SPLITS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("validation", "valid", "val", "dev", "devel", "development"), "validation"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+LANGUAGES = dict(
+    pair.split(":")
+    for pair in ["arabic:ar", "bengali:bn", "catalan:ca", "chinese:zh", "czech:cs", "danish:da", "dutch:nl", "english:en", "finnish:fi", "french:fr", "german:de", "greek:el", "hebrew:he", "hindi:hi", "hungarian:hu", "indonesian:id", "italian:it", "japanese:ja", "korean:ko", "mandarin:zh", "norwegian:no", "persian:fa", "polish:pl", "portuguese:pt", "romanian:ro", "russian:ru", "spanish:es", "swedish:sv", "thai:th", "turkish:tr", "ukrainian:uk", "vietnamese:vi"]
+)
+REGIONS = {"left": (0, 0, 0.5, 1), "right": (0.5, 0, 1, 1), "top": (0, 0, 1, 0.5), "bottom": (0, 0.5, 1, 1)}
+
+
+def _split(cell: str) -> str:
+    if plain(cell) not in SPLITS:
+        raise ValueError(f"'{cell}' is not train, validation or test")
+    return SPLITS[plain(cell)]
+
+
+def _seconds(cell: str) -> float:
+    parts = cell.split(":")
+    values = [number(part, MAX_SECONDS if len(parts) == 1 else 60) for part in parts]
+    if len(parts) > 3 or not all(0 <= value < math.inf for value in values):
+        raise ValueError(f"'{cell}' is not a time in seconds, m:ss or h:mm:ss")
+    return sum(value * 60**power for power, value in enumerate(reversed(values)))
+
+
+def _region(cell: str) -> tuple[float, ...]:
+    if plain(cell) in REGIONS:
+        return tuple(map(float, REGIONS[plain(cell)]))
+    parts = re.split(r"[\s,;]+", cell.strip("()[] "))
+    if len(parts) == 4:
+        left, top, right, bottom = map(number, parts)
+        if 0 <= left < right and 0 <= top < bottom:
+            return left, top, right, bottom
+    raise ValueError(f"'{cell}' is not left, right, top or bottom, nor the four edges 'left top right bottom'")
+
+
+def _language(cell: str) -> str:
+    """A two-letter code, from a code, a locale or the English name of a common language."""
+    name = plain(cell).split("_")[0]
+    return LANGUAGES.get(name, name)
+
+
+def _audio(cell: str) -> str:
+    if plain(cell) in ("left", "right"):
+        return "channel 1" if plain(cell) == "left" else "channel 2"
+    match = re.fullmatch(r"(track|channel)?\s*(\d{1,2})", cell.casefold())
+    if match and int(match[2]) == 0:
+        raise ValueError("tracks and channels count from 1")
+    return f"{match[1] or 'track'} {int(match[2])}" if match else cell
+
+
+READERS: dict[str, Callable[[str], Any]] = {
+    "person": str,
+    "split": _split,
+    "transcript": str,
+    "language": _language,
+    "start": _seconds,
+    "end": _seconds,
+    "audio": _audio,
+    "face_region": _region,
+}
+RESERVED = ("file", "rater", *READERS)
+
+
+def read_description(row: dict[str, str], complain: Callable[[str, str], None]) -> dict[str, Any]:
+    """Read a row's filled cells that describe its clip, and pass each faulty column and its cause to `complain`."""
+    values = {}
+    for column, read in READERS.items():
+        cell = row.get(column, "")
+        # A person may be called NA, and someone may have said "None".
+        if cell and (column == "person" or cell.casefold() not in MISSING or (column == "transcript" and cell != "NA")):
+            try:
+                values[column] = read(cell)
+            except ValueError as error:
+                complain(column, str(error))
+    if values.get("end", math.inf) <= values.get("start", 0):
+        complain("end", "the passage ends before it starts")
+    return values

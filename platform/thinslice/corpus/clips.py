@@ -1,0 +1,110 @@
+"""What a corpus is, once read."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from thinslice.errors import InputError
+
+BIG_FIVE = ("openness", "conscientiousness", "extraversion", "agreeableness", "neuroticism")
+MAX_SECONDS = 6 * 3600
+
+
+@dataclass(frozen=True)
+class Clip:
+    """One rated passage of one recording."""
+
+    file: str  # where it is
+    name: str = ""  # as the user wrote it
+    person: str = ""
+    split: str = ""
+    transcript: str = ""
+    language: str = ""
+    start: float = 0.0
+    end: float | None = None
+    audio: str = ""  # the person's own sound: another file, or `track N` or `channel N` of this one
+    face_region: tuple[float, ...] = ()  # left, top, right, bottom, as shares of the picture or in pixels
+    missing: str = ""  # why the file cannot be found
+
+    @property
+    def audio_file(self) -> str:
+        return self.file if not self.audio or self.audio.startswith(("track ", "channel ")) else self.audio
+
+
+@dataclass(frozen=True)
+class Trait:
+    name: str  # plain, the same in every corpus
+    column: str  # as the user wrote it
+    low: float = 0.0
+    high: float = 1.0
+
+    @property
+    def head(self) -> str:
+        if self.name in BIG_FIVE:
+            return "big_five"
+        if self.name == "interview":
+            return "interview"
+        return "hexaco" if self.name.startswith("hexaco_") else "other"
+
+    def on_scale(self, value: float) -> float:
+        return float(self.low + value * (self.high - self.low))
+
+
+@dataclass
+class Corpus:
+    source: str
+    clips: list[Clip]
+    traits: list[Trait]
+    ratings: list[dict[str, np.ndarray]]  # for each clip, each rater's values from 0 to 1; NaN is missing
+    labels: np.ndarray  # (clips, traits): the mean over raters
+    groups: dict[str, list[str]]
+    has_people: bool
+    errors: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def people(self) -> np.ndarray:
+        """Each clip's person, or its file where people are unknown, as whole numbers."""
+        return np.unique([identity(clip) for clip in self.clips], return_inverse=True)[1]
+
+    def require_sound(self) -> None:
+        if self.errors:
+            raise InputError("\n  ".join([f"{self.source} cannot be used as it is:", *self.errors]))
+
+    def take(self, positions: Sequence[int]) -> "Corpus":
+        return dataclasses.replace(
+            self,
+            clips=[self.clips[position] for position in positions],
+            ratings=[self.ratings[position] for position in positions],
+            labels=self.labels[list(positions)],
+            groups={name: [values[position] for position in positions] for name, values in self.groups.items()},
+        )
+
+    def with_traits(self, names: Sequence[str]) -> "Corpus":
+        columns = [[trait.name for trait in self.traits].index(name) for name in names]
+        return dataclasses.replace(
+            self,
+            traits=[self.traits[column] for column in columns],
+            ratings=[{rater: values[columns] for rater, values in given.items()} for given in self.ratings],
+            labels=self.labels[:, columns],
+        )
+
+    def traits_of(self, heads: Sequence[str]) -> list[str]:
+        """The names of the traits under these heads, or of all traits."""
+        present = {trait.head for trait in self.traits}
+        if absent := [head for head in heads if head not in present]:
+            raise InputError(
+                f"The corpus has no labels for the head '{absent[0]}'. It has: {', '.join(sorted(present))}."
+            )
+        return [trait.name for trait in self.traits if not heads or trait.head in heads]
+
+
+def person_id(name: str) -> str:
+    """A person's name without regard to case or spacing."""
+    return " ".join(name.casefold().split())
+
+
+def identity(clip: Clip) -> str:
+    return person_id(clip.person) or clip.name

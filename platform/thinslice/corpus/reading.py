@@ -1,0 +1,232 @@
+"""Sheets to a corpus: one clip for each rated passage, and every problem found on the way."""
+
+import difflib
+import math
+import os
+import posixpath
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from thinslice import files
+from thinslice.config.typed import nearest
+from thinslice.corpus.cells import RESERVED, read_description
+from thinslice.corpus.clips import BIG_FIVE, Clip, Corpus, Trait, person_id
+from thinslice.corpus.layouts import read_folder
+from thinslice.corpus.paths import Finder
+from thinslice.corpus.tables import Sheet, number, plain, read_sheets
+from thinslice.errors import InputError
+from thinslice.progress import count, some
+
+SPELLINGS = {"extroversion": "extraversion", "openness_to_experience": "openness"}
+PERSON_LIKE = ("speaker", "participant", "subject", "candidate", "person")
+MAX_GROUPS = 30
+MAX_LISTED = 10
+
+Scale = tuple[float, float]
+
+
+@dataclass
+class _Entry:
+    """All the rows about one clip."""
+
+    description: dict[str, Any]
+    others: dict[str, str] = field(default_factory=dict)
+    ratings: dict[str, list[float]] = field(default_factory=dict)
+    varying: set[str] = field(default_factory=set)  # other columns whose value differs between the rows
+
+
+def read_corpus(
+    source: str | os.PathLike[str],
+    traits: Sequence[str] = (),
+    scale: Scale | None = None,
+    *,
+    labelled: bool = True,
+    known: Sequence[str] = (),
+) -> Corpus:
+    """Read a table or a known folder. Problems in its rows are listed in the result, not raised.
+
+    `known` names traits that are read where the table has them.
+    """
+    place = files.absolute(source)
+    if not files.exists(place):
+        raise InputError(f"There is no table or folder {place}.")
+    if files.is_folder(place):
+        sheets, folder, scale = read_folder(place), place, None
+    else:
+        sheets = read_sheets(place, lambda row: "file" in map(plain, row), "a `file` column")
+        folder = posixpath.dirname(place)
+    titles = {column: title for sheet in sheets for column, title in sheet.titles.items()}
+    columns = (
+        _trait_columns(titles, [*traits, *(name for name in known if name in titles)], scale or (0.0, 1.0))
+        if labelled
+        else {}
+    )
+    finder = Finder(folder)
+    entries, faults, repeated = _gather(sheets, columns, finder)
+    if not entries and not faults:
+        raise InputError(f"{place} has a header but no rows.")
+    corpus = Corpus(
+        source=place,
+        clips=[Clip(**entry.description) for entry in entries],
+        traits=list(columns.values()),
+        ratings=[{rater: np.array(values) for rater, values in entry.ratings.items()} for entry in entries],
+        labels=np.array([_mean(entry.ratings) for entry in entries]).reshape(len(entries), len(columns)),
+        groups=_groups(entries, titles),
+        has_people="person" in titles,
+        errors=[line for lines in faults.values() for line in shortened(lines)],
+    )
+    if repeated and labelled:
+        corpus.warnings.append(f"Rows that repeat an earlier row are counted once: {some(repeated)}.")
+    if labelled:
+        _check_columns(corpus, titles, columns)
+        _check_clips(corpus, finder)
+    return corpus
+
+
+def _trait_columns(titles: dict[str, str], named: Sequence[str], scale: Scale) -> dict[str, Trait]:
+    if not -math.inf < scale[0] < scale[1] < math.inf:
+        raise InputError(f"The scale must rise from LOW to HIGH, not run from {scale[0]:g} to {scale[1]:g}.")
+    for name in named:
+        if plain(name) not in titles or plain(name) in RESERVED:
+            raise InputError(f"The table has no label column '{name}'. {nearest(name, set(titles) - set(RESERVED))}")
+    columns = {
+        column: Trait(SPELLINGS.get(column, column), title, *map(float, scale))
+        for column, title in titles.items()
+        if column in (*BIG_FIVE, *SPELLINGS, "interview", *map(plain, named)) or column.startswith("hexaco_")
+    }
+    if not columns:
+        raise InputError(
+            f"None of the columns ({some(list(titles.values()), 12)}) is a Big Five trait, `hexaco_*` or `interview`. "
+            "Name your own label columns with --traits a,b, or turn answers into labels with `thinslice score`."
+        )
+    return columns
+
+
+def _gather(
+    sheets: list[Sheet], columns: dict[str, Trait], finder: Finder
+) -> tuple[list[_Entry], dict[str, list[str]], list[str]]:
+    entries: dict[tuple[Any, ...], _Entry] = {}
+    faults: dict[str, list[str]] = defaultdict(list)
+    repeated = []
+    find = cache(finder.find)
+
+    def complain_at(sheet: Sheet, row_number: int, column: str, cause: str) -> None:
+        faults[column].append(f"{sheet.name}, row {row_number}, column '{sheet.titles.get(column, column)}': {cause}.")
+
+    for sheet in sheets:
+        others = [column for column in sheet.titles if column not in columns and column not in RESERVED]
+        for row_number, row in sheet.rows:
+            complain = partial(complain_at, sheet, row_number)
+            if not row["file"]:
+                complain("file", "it is empty, though the row is not")
+                continue
+            description = _locate(row["file"], read_description(row, complain), find)
+            key = tuple(description.get(part) or None for part in ("file", "start", "end", "audio", "face_region"))
+            entry = entries.setdefault(key, _Entry(description))
+            for column, value in description.items():
+                known = entry.description.setdefault(column, value)
+                if column != "name" and known != value and person_id(str(known)) != person_id(str(value)):
+                    complain(column, f"'{value}' differs from '{known}' in an earlier row for the same clip")
+            for column in others:
+                if row.get(column) and entry.others.setdefault(column, row[column]) != row[column]:
+                    entry.varying.add(column)
+            values = [
+                _label(row.get(column, ""), trait, partial(complain, column)) for column, trait in columns.items()
+            ]
+            rater = row.get("rater", "")
+            if rater not in entry.ratings:
+                entry.ratings[rater] = values
+            elif any(abs(old - new) > 1e-9 for old, new in zip(entry.ratings[rater], values, strict=True)):
+                remedy = f"rater '{rater}' rated it before" if rater else "if two people rated it, add a `rater` column"
+                complain("file", f"'{row['file']}' is there twice with different labels; {remedy}")
+            else:
+                entry.ratings[rater] = np.fmax(entry.ratings[rater], values).tolist()
+                repeated.append(str(row_number))
+    return list(entries.values()), faults, repeated
+
+
+def _locate(name: str, description: dict[str, Any], find: Any) -> dict[str, Any]:
+    place, missing = find(name)
+    audio = description.get("audio", "")
+    if Clip(place, audio=audio).audio_file != place:
+        description["audio"], audio_missing = find(audio)
+        missing = missing or (audio_missing and f"its audio {audio}: {audio_missing}")
+    return {
+        **description,
+        "file": place,
+        "name": posixpath.normpath(name) if name[:2] == "./" else name,
+        "missing": missing,
+    }
+
+
+def _label(cell: str, trait: Trait, complain: Any) -> float:
+    try:
+        value = number(cell, trait.high)
+    except ValueError as error:
+        complain(str(error))
+        return math.nan
+    if value < trait.low or value > trait.high:
+        complain(f"{cell} is off the scale of {trait.low:g} to {trait.high:g}; give yours with --scale LOW,HIGH")
+        return math.nan
+    return (value - trait.low) / (trait.high - trait.low)
+
+
+def _mean(ratings: dict[str, list[float]]) -> list[float]:
+    given = ([value for value in column if value == value] for column in zip(*ratings.values(), strict=True))
+    return [math.fsum(values) / len(values) if values else math.nan for values in given]
+
+
+def _groups(entries: list[_Entry], titles: dict[str, str]) -> dict[str, list[str]]:
+    """The other columns that sort clips into a few groups. Names, notes and raters' comments do not."""
+    varying = {column for entry in entries for column in entry.varying}
+    groups = {}
+    for column, title in titles.items():
+        spelling: dict[str, str] = {}
+        values = [spelling.setdefault(person_id(cell), cell) for cell in (e.others.get(column, "") for e in entries)]
+        if column not in varying and 2 <= len(spelling) <= min(MAX_GROUPS, len(entries) / 2):
+            groups[title] = values
+    return groups
+
+
+def shortened(lines: list[str]) -> list[str]:
+    more = len(lines) - MAX_LISTED
+    return lines if more <= 0 else [*lines[:MAX_LISTED], f"... and {more:,} more like these."]
+
+
+def _check_columns(corpus: Corpus, titles: dict[str, str], columns: dict[str, Trait]) -> None:
+    absent = [name for name in BIG_FIVE if name not in {trait.name for trait in corpus.traits}]
+    for column in (column for column in titles if column not in columns and column not in RESERVED):
+        if close := difflib.get_close_matches(column, absent, 1, 0.85):
+            corpus.errors.append(f"The column '{titles[column]}' looks like '{close[0]}' misspelt. Rename it.")
+        elif not corpus.has_people and column.removesuffix("id").rstrip("_") in PERSON_LIKE:
+            corpus.errors.append(
+                f"The column '{titles[column]}' seems to say who was recorded. Rename it `person`, so that nobody "
+                "is on two sides of a split."
+            )
+    for trait, values in zip(corpus.traits, corpus.labels.T, strict=True):
+        known = values[~np.isnan(values)]
+        if len(known) > 1 and np.ptp(known) < 1e-9:
+            corpus.errors.append(f"'{trait.column}' is the same for every clip, so it cannot be learnt. Remove it.")
+        elif len(known) == 0 and not corpus.errors:
+            corpus.errors.append(f"'{trait.column}' has no values. Fill it in or remove it.")
+
+
+def _check_clips(corpus: Corpus, finder: Finder) -> None:
+    clips = corpus.clips
+    if corpus.has_people and (unnamed := [clip.name for clip in clips if not clip.person]):
+        corpus.errors.append(f"The `person` cell is empty for {count(len(unnamed), 'clip')}: {some(unnamed)}.")
+    if not corpus.has_people:
+        corpus.warnings.append("There is no `person` column, so each file is taken to show a different person.")
+    if any(clip.split for clip in clips) and (unsplit := [clip.name for clip in clips if not clip.split]):
+        corpus.errors.append(f"The `split` cell is empty for {count(len(unsplit), 'clip')}: {some(unsplit)}.")
+    if lost := [f"{clip.name} ({clip.missing})" for clip in clips if clip.missing]:
+        corpus.warnings.append(f"Labels without a file, for {count(len(lost), 'clip')}: {some(lost)}.")
+    unrated = [clip.name for clip, labels in zip(clips, np.isnan(corpus.labels).all(axis=1), strict=True) if labels]
+    beside = finder.unlisted({place for clip in clips if not clip.missing for place in (clip.file, clip.audio_file)})
+    if unrated := unrated + [place.removeprefix(f"{finder.folder}/") for place in beside]:
+        corpus.warnings.append(f"{count(len(unrated), 'file')} without a label: {some(unrated)}.")

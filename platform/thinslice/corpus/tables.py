@@ -1,0 +1,170 @@
+"""Read CSV, TSV, Excel and Parquet as people save them. Every cell comes back as text."""
+
+import csv
+import io
+import math
+import re
+import unicodedata
+import zipfile
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import PurePath
+from typing import Any
+
+import charset_normalizer
+import pyarrow as pa
+import python_calamine
+
+from thinslice import files
+from thinslice.errors import InputError
+
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", *WORKBOOKS)
+MAX_BYTES = 500_000_000
+MAX_CELLS = 50_000_000
+TITLE_ROWS = 30
+MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "\N{EN DASH}", "\N{EM DASH}", "."}
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+IsHeader = Callable[[list[str]], bool]
+
+
+@dataclass
+class Sheet:
+    name: str  # for messages
+    titles: dict[str, str]  # each column's name as it was written, by its plain name
+    rows: list[tuple[int, dict[str, str]]]  # the row's number as a spreadsheet shows it, and its cells
+
+
+def plain(name: str) -> str:
+    """A column's name without regard to case, spaces or punctuation."""
+    return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", name).casefold()).strip("_")
+
+
+def number(cell: str, highest: float = 1.0) -> float:
+    """The number in a cell, or NaN if it holds none. `highest` tells whether 1,234 might be over a thousand."""
+    text = cell.replace("\N{MINUS SIGN}", "-")
+    if text.casefold() in MISSING:
+        return math.nan
+    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text) and int(text.replace(",", "")) <= highest:
+        raise ValueError(f"'{cell}' may have a decimal comma or a thousands separator; write it with a point")
+    if not re.fullmatch(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s?%?", text):
+        raise ValueError(f"'{cell}' is not a number")
+    value = float(text.rstrip("%").replace(",", "."))
+    return value / 100 if text.endswith("%") and highest <= 1 else value
+
+
+def read_sheets(place: str, is_header: IsHeader, wanted: str) -> list[Sheet]:
+    """Read each sheet of a file that has a header; `wanted` says what a header holds, for the error."""
+    name, suffix, about = PurePath(place).name, PurePath(place).suffix.lower(), files.info(place)
+    if not about.is_file:
+        raise InputError(f"There is no file {place}.")
+    _limit(name, about.size, MAX_BYTES, "bytes")
+    try:
+        if suffix in WORKBOOKS:
+            grids = _workbook(name, files.read(place))
+        elif suffix == ".parquet":
+            grids = {name: _parquet(name, files.read(place))}
+        else:
+            grids = {name: _delimited(name, files.read(place), is_header)}
+    except (python_calamine.CalamineError, zipfile.BadZipFile, pa.ArrowException) as error:
+        raise InputError(f"{name} cannot be read as a {suffix} file: {error}") from None
+    sheets = [sheet for title, grid in grids.items() if (sheet := _sheet(title, grid, is_header))]
+    if not sheets:
+        first = next((row for grid in grids.values() for row in grid if any(row)), None)
+        seen = f"Its first row is: {', '.join(first)[:200]}" if first else "It is empty."
+        raise InputError(f"{name} has no header with {wanted}. {seen}")
+    return sheets
+
+
+def _limit(name: str, size: int, most: int, unit: str) -> None:
+    if size > most:
+        raise InputError(f"{name} holds {size:,} {unit}, over the limit of {most:,} for a table.")
+
+
+def _text(value: Any) -> str:
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    text = str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    text = unicodedata.normalize("NFC", text).replace("\r\n", "\n").strip().strip("\ufeff\u200b")
+    return text[1:] if text[:1] == "'" and text[1:].startswith(FORMULA_STARTS) else text  # a spreadsheet's text mark
+
+
+def _workbook(name: str, content: bytes) -> dict[str, list[list[str]]]:
+    if not name.lower().endswith(".xls"):
+        _limit(
+            name, sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(content)).infolist()), MAX_BYTES, "bytes"
+        )
+    book = python_calamine.load_workbook(io.BytesIO(content))
+    grids = {}
+    for about in book.sheets_metadata:
+        if about.visible == python_calamine.SheetVisibleEnum.Visible:
+            sheet = book.get_sheet_by_name(about.name)
+            _limit(name, sheet.total_height * sheet.total_width, MAX_CELLS, "cells")
+            rows = sheet.to_python(skip_empty_area=False)
+            grids[f"{name}, sheet {about.name}"] = [[_text(cell) for cell in row] for row in rows]
+    return grids
+
+
+def _parquet(name: str, content: bytes) -> list[list[str]]:
+    import pyarrow.parquet as pq
+
+    file = pq.ParquetFile(pa.BufferReader(content))
+    _limit(name, file.metadata.num_rows * file.metadata.num_columns, MAX_CELLS, "cells")
+    table = file.read()
+    columns = [[_text(cell) for cell in column.to_pylist()] for column in table.columns]
+    return [table.column_names, *map(list, zip(*columns, strict=True))]
+
+
+def _delimited(name: str, content: bytes, is_header: IsHeader) -> list[list[str]]:
+    decoded = charset_normalizer.from_bytes(content, threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    if decoded is None:
+        raise InputError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as 'CSV UTF-8' or as .xlsx.")
+    text = str(decoded)
+    csv.field_size_limit(MAX_BYTES)
+
+    def rows(delimiter: str, strict: bool = False) -> Iterable[list[str]]:
+        reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=strict)
+        return ([_text(cell) for cell in row] for row in reader)
+
+    def header_width(delimiter: str) -> int:
+        return next((len(row) for row in islice(rows(delimiter), TITLE_ROWS) if is_header(row)), 0)
+
+    delimiter = max(",;\t|", key=header_width)
+    _limit(name, text.count(delimiter), MAX_CELLS, "cells")
+    grid: list[list[str]] = []
+    try:
+        for row in rows(delimiter, strict=True):
+            grid.append(row)
+    except csv.Error as error:
+        # Text after a closing quote is harmless unless the quote has swallowed the rows between.
+        lenient = list(rows(delimiter))
+        if any("\n" in cell and delimiter in cell for row in lenient[len(grid) :] for cell in row):
+            raise InputError(f"{name}, row {len(grid) + 1}: a quotation mark is not closed ({error}).") from None
+        return lenient
+    return grid
+
+
+def _sheet(name: str, grid: list[list[str]], is_header: IsHeader) -> Sheet | None:
+    top = next((position for position, row in enumerate(grid[:TITLE_ROWS]) if is_header(row)), None)
+    if top is None:
+        return None
+    header = grid[top]
+    columns = [plain(title) for title in header]
+    for position, column in enumerate(columns):
+        if column and column in columns[:position]:
+            raise InputError(f"{name}, row {top + 1}: the column '{header[position]}' is there twice.")
+    width = max(position for position, title in enumerate(header) if title) + 1
+    rows = []
+    for row_number, cells in enumerate(grid[top + 1 :], top + 2):
+        if any(cells[len(header) :]):
+            raise InputError(
+                f"{name}, row {row_number}: there are more cells than the header's {width}. "
+                "A comma inside a number or a text needs quotation marks around it."
+            )
+        row = dict(zip(columns, cells + [""] * (len(columns) - len(cells)), strict=False))
+        row.pop("", None)
+        if any(row.values()) and cells != header:
+            rows.append((row_number, row))
+    return Sheet(name, {column: title for column, title in zip(columns, header, strict=True) if column}, rows)

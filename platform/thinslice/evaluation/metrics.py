@@ -1,0 +1,96 @@
+"""Metrics for each trait, with intervals from resampling people. Scores and labels run from 0 to 1; NaN is missing."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+RESAMPLES = 2000
+METRICS = ("r", "concordance", "1-MAE", "accuracy", "F1")
+
+
+def _terms(scores: np.ndarray, labels: np.ndarray, thresholds: np.ndarray | float) -> np.ndarray:
+    """What each clip adds to the sums from which every metric follows: (clips, terms, traits)."""
+    known = ~np.isnan(scores) & ~np.isnan(labels)
+    x, y = np.where(known, scores, 0) - 0.5, np.where(known, labels, 0) - 0.5
+    said, true = scores > thresholds, labels > thresholds
+    terms = [known, x, y, x * x, y * y, x * y, np.abs(x - y), said == true, said & true]
+    return np.stack(terms, axis=1) * known[:, None]
+
+
+def _metrics(sums: np.ndarray) -> dict[str, np.ndarray]:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        _, x, y, xx, yy, xy, error, agreed, hits = np.moveaxis(sums / sums[..., :1, :], -2, 0)
+        variance_x, variance_y, covariance = xx - x * x, yy - y * y, xy - x * y
+        varies = (variance_x > 1e-13) & (variance_y > 1e-13)
+        return {
+            "r": np.where(varies, covariance / np.sqrt(variance_x * variance_y), 0 * covariance),
+            "concordance": 2 * covariance / (variance_x + variance_y + (x - y) ** 2),
+            "1-MAE": 1 - error,
+            "accuracy": agreed,
+            "F1": 2 * hits / (2 * hits + 1 - agreed),
+        }
+
+
+def measure(scores: np.ndarray, labels: np.ndarray, thresholds: np.ndarray | float = 0.5) -> dict[str, np.ndarray]:
+    """Each metric of each trait. Scores that do not vary have an r of 0."""
+    return _metrics(_terms(scores, labels, thresholds).sum(0))
+
+
+def average(values: np.ndarray, axis: int = -1) -> np.ndarray:
+    """The mean of what is known, and NaN without a warning where nothing is."""
+    with np.errstate(invalid="ignore"):
+        return np.nansum(values, axis) / (~np.isnan(values)).sum(axis)
+
+
+def mean_r(scores: np.ndarray, labels: np.ndarray) -> float:
+    return float(average(measure(scores, labels)["r"]))
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Values for each trait and, last, their mean: as measured, and in each resample."""
+
+    value: np.ndarray
+    resampled: np.ndarray
+
+    def __sub__(self, other: "Estimate") -> "Estimate":
+        """A paired difference, since the same people give the same resamples."""
+        return Estimate(self.value - other.value, self.resampled - other.resampled)
+
+    def at(self, trait: int) -> tuple[float, float, float]:
+        """The value, and the ends of its 95% interval."""
+        draws = self.resampled[:, trait][~np.isnan(self.resampled[:, trait])]
+        low, high = np.quantile(draws, [0.025, 0.975]) if len(draws) else (np.nan, np.nan)
+        return float(self.value[trait]), float(low), float(high)
+
+
+def estimate(
+    scores: np.ndarray, labels: np.ndarray, people: np.ndarray, thresholds: np.ndarray | float = 0.5
+) -> dict[str, Estimate]:
+    owners = np.unique(people, return_inverse=True)[1]
+    terms, count = _terms(scores, labels, thresholds), owners.max() + 1
+    sums = np.zeros((count, *terms.shape[1:]))
+    np.add.at(sums, owners, terms)
+    random = np.random.default_rng(0)
+    draws = (np.bincount(random.integers(count, size=count), minlength=count) for _ in range(RESAMPLES))
+    flat = sums.reshape(count, -1)
+    resampled = _metrics(np.stack([draw @ flat for draw in draws]).reshape(-1, *terms.shape[1:]))
+
+    def with_mean(values: np.ndarray) -> np.ndarray:
+        return np.concatenate([values, average(values)[..., None]], axis=-1)
+
+    return {
+        name: Estimate(with_mean(value), with_mean(resampled[name])) for name, value in _metrics(sums.sum(0)).items()
+    }
+
+
+def correlations(values: np.ndarray) -> np.ndarray:
+    """Between the columns, each pair over the rows that have both."""
+    matrix = np.stack([measure(values, np.broadcast_to(column[:, None], values.shape))["r"] for column in values.T])
+    np.fill_diagonal(matrix, 1.0)
+    return matrix
+
+
+def correlation_gap(scores: np.ndarray, labels: np.ndarray) -> float:
+    """The mean distance between the scores' and the labels' correlation, over the pairs of traits."""
+    return float(average(np.abs(correlations(scores) - correlations(labels))[np.triu_indices(scores.shape[1], 1)]))

@@ -1,0 +1,143 @@
+"""Follow the faces of a video, and keep the crops of the main one."""
+
+import math
+from dataclasses import dataclass, field
+
+import cv2
+import numpy as np
+
+from thinslice.features.detectors import Detector, Face
+
+SEARCH_SIDE = 320  # finds as many faces as the full picture does, in a tenth of the time
+FULL_SEARCH_EVERY = 3  # pictures; between them a detector may look only near the last face
+SAME_PERSON = 0.62  # the largest `Track.distance` that continues a track
+MAX_TRACKS = 12
+SMALLEST_FACE = 1 / 36  # of the picture's longer side; anything less is a thumbnail or a poster
+
+
+@dataclass(frozen=True)
+class View:
+    """A square around a face."""
+
+    side: float  # in face sizes
+    below: float  # how far its centre lies under the face's, as a share of its side
+    pixels: int
+    most: int  # beyond this many, every other one is dropped, so memory stays bounded
+
+
+VIEWS = {
+    "faces": View(1.4, 0.0, 128, 2**20),
+    "head": View(1.4, 0.0, 112, 512),
+    "body": View(2.8, 0.14, 168, 512),
+}
+
+
+def crop(picture: np.ndarray, face: Face, view: View) -> np.ndarray:
+    """The view's square, shrunk and shifted as far as it must be to lie inside the picture."""
+    (x, y, size), (height, width) = face, picture.shape[:2]
+    side = min(max(2, round(view.side * size)), height, width)
+    left = min(max(round(x - side / 2), 0), width - side)
+    top = min(max(round(y + view.below * side - side / 2), 0), height - side)
+    return resized(picture[top : top + side, left : left + side], view.pixels, view.pixels)
+
+
+def resized(picture: np.ndarray, width: int, height: int) -> np.ndarray:
+    """Halving is a fast exact average; the rest of the way is too short for interpolation to alias."""
+    while picture.shape[1] >= 2 * width and picture.shape[0] >= 2 * height:
+        picture = cv2.resize(picture[: len(picture) // 2 * 2, : picture.shape[1] // 2 * 2], None, fx=0.5, fy=0.5)
+    return cv2.resize(picture, (width, height))
+
+
+def jpeg(picture: np.ndarray) -> bytes:
+    return cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, 95])[1].tobytes()
+
+
+def _colours(picture: np.ndarray, face: Face) -> np.ndarray:
+    """The colours of hair, skin and collar: enough to tell apart the few people of one video."""
+    patch = cv2.cvtColor(crop(picture, face, View(1.6, 0.06, 32, 0)), cv2.COLOR_BGR2YCrCb)
+    counts = cv2.calcHist([patch], [0, 1, 2], None, [6, 16, 16], [0, 256, 64, 192, 64, 192]).ravel()
+    return counts / max(counts.sum(), 1)
+
+
+@dataclass
+class Track:
+    face: Face
+    colours: np.ndarray
+    seen: int = 0
+    weight: float = 0.0  # the sum of its sizes: the main face is there long, and near
+    crops: dict[str, list[bytes]] = field(default_factory=dict)
+    strides: dict[str, int] = field(default_factory=dict)
+
+    def distance(self, face: Face, colours: np.ndarray) -> float:
+        unlike = math.sqrt(max(0.0, 1 - float(np.sqrt(self.colours * colours).sum())))
+        moved = math.dist(face[:2], self.face[:2]) / max(face[2], self.face[2])
+        return unlike + 0.12 * min(moved, 2) + 0.25 * abs(math.log(face[2] / self.face[2]))
+
+    def add(self, picture: np.ndarray, face: Face, colours: np.ndarray, views: list[str]) -> None:
+        for name in views:
+            crops, stride = self.crops.setdefault(name, []), self.strides.setdefault(name, 1)
+            if self.seen % stride == 0:
+                crops.append(jpeg(crop(picture, face, VIEWS[name])))
+            if len(crops) > VIEWS[name].most:
+                self.crops[name], self.strides[name] = crops[::2], 2 * stride
+        self.face, self.colours = face, 0.7 * self.colours + 0.3 * colours
+        self.seen, self.weight = self.seen + 1, self.weight + face[2] / max(picture.shape)
+
+
+class Follower:
+    def __init__(self, detector: Detector, views: list[str]) -> None:
+        self.detector, self.views = detector, views
+        self.tracks: list[Track] = []
+        self.pictures = 0
+        self.side = SEARCH_SIDE
+        self.near: Face | None = None
+
+    def see(self, picture: np.ndarray) -> None:
+        faces = self._detect(picture)
+        colours = [_colours(picture, face) for face in faces]
+        pairs = sorted(
+            (track.distance(face, colours[f]), t, f)
+            for t, track in enumerate(self.tracks)
+            for f, face in enumerate(faces)
+        )
+        matched: dict[int, int] = {}
+        for distance, t, f in pairs:
+            if distance < SAME_PERSON and f not in matched and t not in matched.values():
+                matched[f] = t
+        for f, face in enumerate(faces):
+            if f not in matched:
+                self.tracks.append(Track(face, colours[f]))
+            self.tracks[matched.get(f, -1)].add(picture, face, colours[f], self.views)
+        if len(self.tracks) > MAX_TRACKS:  # keep the strongest, and give newcomers a chance
+            older, newest = self.tracks[:-3], self.tracks[-3:]
+            self.tracks = sorted(older, key=lambda track: -track.weight)[: MAX_TRACKS - 3] + newest
+        self.pictures += 1
+
+    def _detect(self, picture: np.ndarray) -> list[Face]:
+        def search(side: int, near: Face | None) -> list[Face]:
+            scale = min(1.0, side / max(picture.shape))
+            small = resized(picture, max(32, round(picture.shape[1] * scale)), max(32, round(picture.shape[0] * scale)))
+            found = [face for face in self.detector(small, near) if face[2] >= SMALLEST_FACE * max(small.shape)]
+            self.near = found[0] if len(found) == 1 else None
+            across, down = picture.shape[1] / small.shape[1], picture.shape[0] / small.shape[0]
+            return sorted(((x * across, y * down, size * across) for x, y, size in found), key=lambda face: -face[2])
+
+        in_full = self.pictures % FULL_SEARCH_EVERY == 0
+        faces = search(self.side, None if in_full else self.near)
+        if not faces and in_full and self.side == SEARCH_SIDE < max(picture.shape):
+            faces = search(2 * SEARCH_SIDE, None)  # a distant face
+            if faces and faces[0][2] < max(picture.shape) / 12:
+                self.side = 2 * SEARCH_SIDE
+            else:
+                self.near = None
+        return faces[:MAX_TRACKS]
+
+    def main(self) -> tuple[dict[str, list[bytes]], bool]:
+        """The main face's crops by view, and whether a second face keeps coming back."""
+        tracks = sorted(self.tracks, key=lambda track: -track.weight)
+        # A face seen in a picture or two of many is a detector's mistake, or nobody that a rater judged.
+        if not tracks or tracks[0].seen < min(4, self.pictures / 4):
+            return {}, False
+        main, size = tracks[0], tracks[0].weight / tracks[0].seen
+        rivals = (track for track in tracks[1:] if track.weight / track.seen >= 0.35 * size)
+        return main.crops, any(track.seen >= max(3, 0.1 * main.seen) for track in rivals)

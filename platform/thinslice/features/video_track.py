@@ -1,0 +1,70 @@
+"""Decoded video frames to upright pictures, three a second by timestamp."""
+
+import math
+from typing import Any
+
+import av
+import cv2
+import numpy as np
+
+from thinslice.errors import Unreadable
+from thinslice.features.detectors import load_detector
+from thinslice.features.faces import Follower
+from thinslice.features.recording import Request
+
+FPS = 3
+TOLERANCE = 0.004  # seconds; containers round timestamps to a millisecond or worse
+LARGEST_SIDE = 1920
+TURNS = {90: cv2.ROTATE_90_COUNTERCLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_CLOCKWISE}
+
+
+class VideoTrack:
+    def __init__(self, request: Request, stream: Any) -> None:
+        self.request, self.stream = request, stream
+        self.follower = Follower(load_detector(request.detector), list(request.views))
+        self.reformatter = av.video.reformatter.VideoReformatter()
+        self.tick = -1  # the last one that got a picture
+        self.first: float | None = None
+        self.clock = 0.0  # when the last frame ends
+        # Where a picture will be shrunk anyway, H.264's deblocking filter is a fifth of the work for nothing.
+        if stream.codec_context.name == "h264" and min(stream.width, stream.height) >= 720:
+            stream.codec_context.options["skip_loop_filter"] = "all"
+
+    def _tick(self, time: float) -> int:
+        return math.floor((time - self.request.start + TOLERANCE) * FPS)
+
+    def prepare(self, time: float | None, duration: float) -> None:
+        """Before a packet: let the decoder skip it if no other frame needs it and it is not the first of a tick."""
+        wanted = time is None or not duration or self._tick(time) > self._tick(time - 1.05 * duration)
+        self.stream.codec_context.skip_frame = "DEFAULT" if wanted else "NONREF"
+        if time is not None:
+            self.clock = max(self.clock, time + duration)
+
+    def add(self, frame: Any, time: float | None) -> None:
+        if time is None:
+            time, self.clock = self.clock, self.clock + 1 / float(self.stream.guessed_rate or 25)
+        self.clock = max(self.clock, time)
+        if self._tick(time) > self.tick and time < (self.request.end or math.inf):
+            self.tick = self._tick(time)
+            self.first = time if self.first is None else self.first
+            self.follower.see(self._picture(frame))
+
+    @property
+    def seconds(self) -> float:
+        return 0.0 if self.first is None else min(self.clock, self.request.end or math.inf) - self.first
+
+    def _picture(self, frame: Any) -> np.ndarray:
+        aspect = float(self.stream.sample_aspect_ratio or 1)
+        width = frame.width * (aspect if 0.2 < aspect < 5 else 1)
+        scale = min(1.0, LARGEST_SIDE / max(width, frame.height))
+        size = max(1, round(width * scale)), max(1, round(frame.height * scale))
+        picture = self.reformatter.reformat(frame, *size, "bgr24", interpolation="AREA", threads=1).to_ndarray()
+        if turn := round(frame.rotation / 90) % 4 * 90:
+            picture = cv2.rotate(picture, TURNS[turn])
+        if region := self.request.face_region:
+            edges = np.array(region) * (np.tile(picture.shape[1::-1], 2) if max(region) <= 1 else scale)
+            left, top, right, bottom = edges.round().astype(int)
+            picture = picture[top:bottom, left:right]
+            if not picture.size:
+                raise Unreadable("its face_region lies outside the picture")
+        return picture

@@ -1,0 +1,1 @@
+"""Arrays to scores. Nothing here knows how it is trained or distributed."""

@@ -1,0 +1,80 @@
+"""What a network is given."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+@dataclass
+class Packed:
+    """Sequences of any lengths, end to end, so that no work is spent on padding."""
+
+    values: Tensor  # (all steps, ...)
+    lengths: list[int]  # of each clip; 0 where it lacks the modality
+
+    def holding(self, values: Tensor) -> "Packed":
+        """Other values at the same steps."""
+        twin = Packed(values, self.lengths)
+        twin.__dict__.update({name: known for name, known in self.__dict__.items() if name != "values"})
+        return twin
+
+    def _on_device(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self.values.device, non_blocking=True)
+
+    @cached_property
+    def _real(self) -> np.ndarray:
+        return np.arange(max(self.lengths)) < np.array(self.lengths)[:, None]
+
+    @cached_property
+    def mask(self) -> Tensor:  # (B, T): true at real steps
+        return self._on_device(self._real)
+
+    @cached_property
+    def slots(self) -> Tensor:  # where each step lies in the padded (B * T)
+        return self._on_device(np.flatnonzero(self._real))
+
+    @cached_property
+    def positions(self) -> Tensor:  # of each step within its clip
+        return self._on_device(np.nonzero(self._real)[1])
+
+    def padded(self) -> Tensor:  # (B, T, ...), with zeros after each clip's end
+        shape = len(self.lengths), max(self.lengths)
+        if min(self.lengths) == shape[1]:
+            return self.values.unflatten(0, shape)
+        empty = self.values.new_zeros(shape[0] * shape[1], *self.values.shape[1:])
+        return empty.index_copy_(0, self.slots, self.values).unflatten(0, shape)
+
+    def unpadded(self, padded: Tensor) -> "Packed":
+        return self.holding(padded.flatten(0, 1).index_select(0, self.slots))
+
+
+def concatenate_in_time(parts: list[Packed]) -> Packed:
+    """Each clip's steps from the first part, then from the second, and so on."""
+    if len(parts) == 1:
+        return parts[0]
+    clips = np.concatenate([np.repeat(np.arange(len(part.lengths)), part.lengths) for part in parts])
+    values = torch.cat([part.values for part in parts])
+    order = torch.from_numpy(np.argsort(clips, kind="stable")).to(values.device, non_blocking=True)
+    return Packed(values.index_select(0, order), np.sum([part.lengths for part in parts], axis=0).tolist())
+
+
+@dataclass
+class Batch:
+    streams: dict[str, Packed]  # by modality; one that no clip has is absent
+    labels: Tensor  # (B, traits); NaN is missing
+    baseline: Tensor | None = None  # (B, traits): the ridge scores, which the network corrects
+    filler: bool = False  # this worker has no clip of its own in the step, and only keeps the others company
+
+    def to(self, device: torch.device) -> "Batch":
+        def move(tensor: Tensor) -> Tensor:
+            return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+
+        return replace(
+            self,
+            streams={name: Packed(move(stream.values), stream.lengths) for name, stream in self.streams.items()},
+            labels=move(self.labels),
+            baseline=None if self.baseline is None else move(self.baseline),
+        )

@@ -1,0 +1,135 @@
+"""The joint model's audio, visual and text encoders: a front end for the modality, then transformer blocks."""
+
+import re
+import zlib
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from thinslice.models import hub
+from thinslice.models.batch import Packed
+from thinslice.models.blueprint import Blueprint
+from thinslice.models.layers import Convolution, Standardise
+from thinslice.models.transformer import Transformer, with_positions
+
+BANDS = 80
+FACE_PIXELS = 128
+VOCABULARY = 8192
+MASK_TOKEN = 0
+WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]|[^\W\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]+|\S")
+
+
+class LogMelFront(nn.Module):
+    """Two convolutions, each followed by max pooling with a stride of 2."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.standardise = Standardise(BANDS)
+        self.first, self.second = Convolution(BANDS, width), Convolution(width, width)
+
+    def forward(self, bands: Packed) -> Packed:  # (T, 80) to (T / 4, width)
+        # Four empty steps keep the clips apart, so that all go through as one sequence, without padding.
+        kept = [length // 4 for length in bands.lengths]
+        clips = self.standardise(bands.values).split(bands.lengths)
+        x = torch.cat([F.pad(clip[: 4 * steps], (0, 0, 0, 4)) for clip, steps in zip(clips, kept, strict=True)])[None]
+        real = torch.cat([torch.arange(4 * steps + 4) < 4 * steps for steps in kept])
+        mask = real.to(x.device, non_blocking=True)[None]
+        for convolution in (self.first, self.second):
+            x, mask = _pool(F.silu(convolution(x, mask))), mask[:, ::2]
+        return Packed(x[0].index_select(0, real[::4].nonzero()[:, 0].to(x.device, non_blocking=True)), kept)
+
+
+def _pool(x: Tensor) -> Tensor:  # (1, T, width) to (1, T / 2, width)
+    return F.max_pool2d(x[:, :, None].permute(0, 3, 1, 2), (2, 1)).permute(0, 2, 3, 1)[:, :, 0]
+
+
+class WordFront(nn.Embedding):
+    """Words are hashed, so that any language fits and the model holds no list of what was said."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__(VOCABULARY, width)
+
+    def tokenize(self, text: str) -> list[int]:
+        return [1 + zlib.crc32(word.encode()) % (VOCABULARY - 1) for word in WORD.findall(text.casefold())]
+
+    def forward(self, tokens: Packed) -> Packed:  # type: ignore[override]
+        return tokens.holding(super().forward(tokens.values))
+
+
+class FaceFront(nn.Module):
+    def __init__(self, encoder: hub.ImageEncoder, width: int) -> None:
+        super().__init__()
+        self.encoder, self.project = encoder, nn.Linear(encoder.width, width)
+
+    def forward(self, faces: Packed) -> Packed:  # (T, 128, 128, 3) to (T, width)
+        # Convolutions are set up anew for each size of batch, so few sizes are used.
+        pictures = F.pad(faces.values, (0, 0, 0, 0, 0, 0, 0, -len(faces.values) % 4))
+        return faces.holding(self.project(self.encoder(pictures)[-1][: len(faces.values), 1]))
+
+
+class HubAudioFront(nn.Module):
+    def __init__(self, encoder: hub.WhisperEncoder | hub.Wav2VecEncoder, width: int) -> None:
+        super().__init__()
+        self.encoder, self.project = encoder, nn.Linear(encoder.width, width)
+
+    def forward(self, samples: Packed) -> Packed:  # (samples, 1) to (10 a second, width)
+        waves = (samples.values[:, 0] / 32768).split(samples.lengths)
+        spans = [hub.window_spans(len(wave)) if len(wave) else [] for wave in waves]
+        windows = [hub.filled(wave[start:]) for wave, own in zip(waves, spans, strict=True) for start, _ in own]
+        states = self.encoder(torch.stack(windows))[-1].unflatten(1, (-1, 5)).mean(2)
+        steps = self.project(F.layer_norm(states, states.shape[-1:]))
+        return Packed(steps.flatten(0, 1), [len(own) * steps.shape[1] for own in spans])
+
+
+class HubTextFront(nn.Module):
+    def __init__(self, encoder: hub.TextEncoder, width: int) -> None:
+        super().__init__()
+        self.encoder, self.project = encoder, nn.Linear(encoder.width, width)
+        self.tokenize = encoder.tokenize
+
+    def forward(self, tokens: Packed) -> Packed:
+        chunks = [
+            chunk for clip in tokens.values.split(tokens.lengths) if len(clip) for chunk in clip.split(hub.TEXT_CHUNK)
+        ]
+        return tokens.holding(self.project(torch.cat([self.encoder(chunk[None])[-1][0] for chunk in chunks])))
+
+
+class FrozenFront(nn.Module):
+    """Reads the states that a frozen encoder left in the shards."""
+
+    def __init__(self, states: int, width: int) -> None:
+        super().__init__()
+        self.standardise, self.project = Standardise(states), nn.Linear(states, width)
+
+    def forward(self, states: Packed) -> Packed:
+        return states.holding(self.project(self.standardise(states.values)))
+
+
+class Encoder(nn.Module):
+    def __init__(self, blueprint: Blueprint, modality: str) -> None:
+        super().__init__()
+        self.front = _front(blueprint, modality)
+        self.transformer = Transformer(blueprint.recipe, blueprint.recipe.encoder(modality).layers)
+
+    def prepare(self, sample: Packed | None) -> None:
+        if sample and isinstance(self.front, LogMelFront | FrozenFront):
+            self.front.standardise.fit(sample.values)
+
+    def forward(self, stream: Packed) -> Packed:
+        x = self.front(stream)
+        # Frozen states get no positions, so that a recording's length says nothing.
+        return self.transformer(x if isinstance(self.front, FrozenFront) else with_positions(x))
+
+
+def _front(blueprint: Blueprint, modality: str) -> nn.Module:
+    width, source = blueprint.recipe.width, blueprint.sources.get(modality)
+    if blueprint.recipe.encoder(modality).frozen:
+        return FrozenFront(blueprint.widths[modality], width)
+    if source is None:
+        return LogMelFront(width) if modality == "audio" else WordFront(width)
+    if modality == "audio":
+        return HubAudioFront(hub.audio_encoder(hub.pretrained(source)), width)
+    if modality == "face":
+        return FaceFront(hub.ImageEncoder(source, FACE_PIXELS, torch.float32), width)
+    return HubTextFront(hub.TextEncoder(source, torch.float32), width)

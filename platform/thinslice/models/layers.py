@@ -1,0 +1,79 @@
+"""Layers that both networks use. None lets padding, or another clip, change a clip's result."""
+
+from typing import Any
+
+import torch
+import torch.distributed as dist
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+
+class Standardise(nn.Module):
+    """Subtracts the training clips' mean and divides by their spread."""
+
+    mean: Tensor
+    spread: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(width))
+        self.register_buffer("spread", torch.ones(width))
+
+    def fit(self, values: Tensor) -> None:  # (N, width); NaN is missing
+        values = values.float()
+        self.mean.copy_(values.nanmean(0).nan_to_num(0.5))
+        spread = (values - self.mean).square().nanmean(0).sqrt().nan_to_num(1.0)
+        self.spread.copy_(spread.clamp(min=0.01 * float(spread.mean()) + 1e-6))
+
+    def forward(self, values: Tensor) -> Tensor:
+        return values.float().sub(self.mean).div_(self.spread)
+
+
+class Convolution(nn.Module):
+    """Kernel 3, stride 1, "same" zero padding, as one matrix product: far quicker on a CPU than `Conv1d`."""
+
+    def __init__(self, width: int, filters: int) -> None:
+        super().__init__()
+        self.kernel = nn.Linear(3 * width, filters)
+
+    def forward(self, x: Tensor, mask: Tensor) -> Tensor:  # (B, T, width), zero at padding, to (B, T, filters), too
+        if torch.is_autocast_enabled(x.device.type):
+            x = x.to(torch.get_autocast_dtype(x.device.type))
+        wide = F.pad(x, (0, 0, 1, 1))
+        ones = x.new_ones(*x.shape[:2], 1)  # the bias's input, so that masking the taps silences the bias too
+        taps = torch.cat([wide[:, :-2], x, wide[:, 2:], ones], dim=2).mul_(mask[..., None].to(x.dtype))
+        return F.linear(taps, torch.cat([self.kernel.weight, self.kernel.bias[:, None]], dim=1))
+
+
+class _SumOverWorkers(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, values: Tensor) -> Tensor:
+        dist.all_reduce(total := values.contiguous().clone())
+        return total
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
+        return _SumOverWorkers.apply(gradient)
+
+
+class BatchNorm(nn.BatchNorm1d):
+    """Batch norm over the real rows of all workers. `SyncBatchNorm` refuses CPUs, and knows nothing of padding."""
+
+    running_mean: Tensor
+    running_var: Tensor
+
+    def forward(self, x: Tensor, real: Tensor | None = None) -> Tensor:  # type: ignore[override]  # (N, width), (N,)
+        x = x.float()
+        shared = dist.is_initialized() and dist.get_world_size() > 1
+        if not self.training or (real is None and not shared):
+            return super().forward(x)
+        total = _SumOverWorkers.apply if shared else (lambda values: values)
+        weights = (x.new_ones(len(x)) if real is None else real.float())[:, None]
+        sums = total(torch.cat([(x * weights).sum(0), weights.sum(0)]))
+        count = sums[-1]
+        mean = sums[:-1] / count
+        variance = total(((x - mean).square() * weights).sum(0)) / count
+        with torch.no_grad():
+            self.running_mean.lerp_(mean, 0.1)
+            self.running_var.lerp_(variance * count / (count - 1).clamp(min=1), 0.1)
+        return (x - mean) * (self.weight * (variance + self.eps).rsqrt()) + self.bias

@@ -1,0 +1,19 @@
+"""What the training loop needs of a network."""
+
+from torch import Tensor, nn
+
+from thinslice.models.batch import Batch
+
+
+class Network(nn.Module):
+    """`network(batch)` gives one row of outputs for each clip."""
+
+    def prepare(self, sample: Batch, labels: Tensor) -> None:
+        """Take starting values from a sample of the training clips, and from all of their labels."""
+
+    def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        """Each clip's loss, (B,)."""
+        raise NotImplementedError
+
+    def tokenize(self, text: str) -> list[int]:
+        raise NotImplementedError

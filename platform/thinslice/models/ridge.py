@@ -1,0 +1,41 @@
+"""The linear path of the default recipe: a score from each modality's summary, mixed for those that a clip has."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from thinslice.models.layers import Standardise
+
+
+class Ridge(nn.Module):
+    mean: Tensor  # (traits,)
+    mixing: Tensor  # (sets of modalities, modalities, traits); bit m of the set says whether modality m is there
+
+    def __init__(self, summaries: Mapping[str, int], traits: int) -> None:
+        super().__init__()
+        self.modalities = sorted(summaries)
+        self.standardise = nn.ModuleList(Standardise(summaries[modality]) for modality in self.modalities)
+        self.linear = nn.ModuleList(nn.Linear(summaries[modality], traits) for modality in self.modalities)
+        self.register_buffer("mean", torch.zeros(traits))
+        self.register_buffer("mixing", torch.zeros(2 ** len(summaries), len(summaries), traits))
+        self.requires_grad_(False)
+
+    def forward(self, clips: Sequence[Mapping[str, np.ndarray]]) -> Tensor:  # each clip's summaries to (B, traits)
+        parts = torch.full((len(clips), len(self.modalities), len(self.mean)), torch.nan, device=self.mean.device)
+        for m, modality in enumerate(self.modalities):
+            if rows := [row for row, clip in enumerate(clips) if modality in clip]:
+                summaries = torch.from_numpy(np.stack([clips[row][modality] for row in rows])).to(parts.device)
+                parts[rows, m] = self.linear[m](self.standardise[m](summaries))
+        return self.mix(parts)
+
+    def strangeness(self, modality: str, summary: np.ndarray) -> float:
+        """The mean square of a standardised summary: about 1 for a clip like the training clips."""
+        standardise = self.standardise[self.modalities.index(modality)]
+        return float(standardise(torch.from_numpy(summary).to(self.mean.device)).square().mean())
+
+    def mix(self, parts: Tensor) -> Tensor:  # (B, modalities, traits), NaN where absent, to (B, traits)
+        bits = 2 ** torch.arange(parts.shape[1], device=parts.device)
+        present = (~parts.isnan().all(2) * bits).sum(1)
+        return self.mean + (self.mixing[present] * parts.nan_to_num()).sum(1)

@@ -1,0 +1,61 @@
+"""Messages and progress bars, all on standard error."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+Update = Callable[[float, str], None]
+LOG_EVERY_SECONDS = 15
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+def count(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def some(names: list[str], most: int = 5) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+@contextmanager
+def stage(title: str) -> Iterator[Update]:
+    """Yield `update(share_done, detail)`. A terminal shows a bar, a log a line now and then; both get the time."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+    console = Console(stderr=True)
+    columns = TextColumn(title, markup=False), BarColumn(20), TaskProgressColumn()
+    text = TextColumn("{task.description}", markup=False)
+    bar = Progress(*columns, text, console=console, transient=True, redirect_stdout=False)
+    task = bar.add_task("starting", total=1)
+    started = logged = time.monotonic()
+    first: tuple[float, float] | None = None
+
+    def update(share: float, detail: str) -> None:
+        nonlocal first, logged
+        now = time.monotonic()
+        first = first or (now, share)  # start-up and resumed work say nothing of the pace
+        if first[1] < share < 1:
+            detail += f", about {duration((now - first[0]) * (1 - share) / (share - first[1]))} left"
+        bar.update(task, completed=share, description=detail)
+        if not console.is_terminal and now - logged >= LOG_EVERY_SECONDS:
+            logged = now
+            say(f"{title}: {share:.0%}, {detail}")
+
+    if console.is_terminal:
+        with bar:
+            yield update
+    else:
+        say(f"{title}...")
+        yield update
+    say(f"{title}: done in {duration(time.monotonic() - started)}")

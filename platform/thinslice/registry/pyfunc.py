@@ -1,0 +1,90 @@
+"""A bundle as an MLflow model. Its input is a recording's bytes, so no request can name a path or an address."""
+
+import importlib.metadata
+import os
+import tempfile
+import threading
+from pathlib import Path
+from typing import Any
+
+import mlflow.pyfunc
+import pandas
+from mlflow.models import ModelSignature
+from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
+
+from thinslice.corpus.cells import read_description
+from thinslice.corpus.clips import Clip
+from thinslice.scoring.bundle import Manifest, copy_bundle
+from thinslice.scoring.model import Model
+
+# The package itself travels inside the model: its name on a public index would be a stranger's.
+REQUIREMENTS = (
+    "av", "charset-normalizer", "huggingface-hub", "mlflow", "numpy", "opencv-python-headless", "pandas", "pillow",
+    "pyarrow", "python-calamine", "pyyaml", "safetensors", "timm", "torch", "torchaudio", "transformers",
+)  # fmt: skip
+DESCRIPTION = {
+    "transcript": "string",
+    "language": "string",
+    "start": "double",
+    "end": "double",
+    "face_region": "string",
+}
+
+
+def save_model(target: str, folder: str, manifest: Manifest) -> None:
+    columns = [trait.column + suffix for trait in manifest.traits for suffix in ("", "_low", "_high")]
+    signature = ModelSignature(
+        Schema(
+            [
+                ColSpec("binary", "recording"),
+                *(ColSpec(kind, name, required=False) for name, kind in DESCRIPTION.items()),
+            ]
+        ),
+        Schema(
+            [
+                *(ColSpec("double", column) for column in columns),
+                ColSpec("string", "problem"),
+                ColSpec("string", "note"),
+            ]
+        ),
+        ParamSchema([ParamSpec("human_correlations", "boolean", False)]),
+    )
+    with tempfile.TemporaryDirectory(prefix="thinslice-") as scratch:
+        copy_bundle(folder, f"{scratch}/bundle")
+        mlflow.pyfunc.save_model(
+            target,
+            loader_module=__name__,
+            data_path=f"{scratch}/bundle",
+            code_paths=[str(Path(__file__).parents[1])],
+            signature=signature,
+            pip_requirements=[f"{name}=={importlib.metadata.version(name).split('+')[0]}" for name in REQUIREMENTS],
+        )
+
+
+class _Served:
+    def __init__(self, model: Model) -> None:
+        self.model, self.lock = model, threading.Lock()
+
+    def predict(self, model_input: pandas.DataFrame, params: dict[str, Any] | None = None) -> pandas.DataFrame:
+        with tempfile.TemporaryDirectory(prefix="thinslice-") as folder, self.lock:
+            clips = [_clip(os.path.join(folder, str(n)), row) for n, row in enumerate(model_input.to_dict("records"))]
+            rows = list(
+                self.model.score(clips, self.model.decode(clips), bool((params or {}).get("human_correlations")))
+            )
+        table = pandas.DataFrame(rows).drop(columns=["file", "start", "end"], errors="ignore")
+        return (
+            table.astype(object).where(table.notna(), None) if table.isna().any(axis=None) else table
+        )  # JSON has no NaN
+
+
+def _clip(path: str, row: dict[str, Any]) -> Clip:
+    Path(path).write_bytes(row["recording"] if isinstance(row["recording"], bytes | bytearray) else b"")
+    cells = {name: str(row[name]).strip() for name in DESCRIPTION if not pandas.isna(row.get(name))}
+    faults: list[str] = []
+    description = read_description(cells, lambda column, cause: faults.append(f"{column}: {cause}"))
+    return Clip(path, **description, missing="; ".join(faults))
+
+
+def _load_pyfunc(path: str) -> _Served:
+    """MLflow calls this by name."""
+    return _Served(Model(os.path.abspath(path)))

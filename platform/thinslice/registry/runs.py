@@ -1,0 +1,96 @@
+"""MLflow runs. Each carries a key, so logging one again, after a kill, never makes a second."""
+
+import os
+import re
+import tempfile
+import time
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from mlflow.entities import Metric, Param, ViewType
+
+from thinslice import files
+from thinslice.registry.connection import Connection
+
+KEY, FOLDER = "thinslice.key", "thinslice.folder"
+
+
+def runs_where(connection: Connection, condition: str = "") -> list[Any]:
+    found, page = [], None
+    while True:
+        runs = connection.client.search_runs([connection.experiment()], condition, ViewType.ALL, page_token=page)
+        found += runs
+        if not (page := runs.token):
+            return found
+
+
+def open_run(connection: Connection, key: str, name: str) -> Any:
+    with connection.locked():
+        if found := runs_where(connection, f"tags.`{KEY}` = '{key}'"):
+            if found[0].info.lifecycle_stage == "deleted":
+                connection.client.restore_run(found[0].info.run_id)
+            return found[0]
+        return connection.client.create_run(connection.experiment(), tags={KEY: key}, run_name=name)
+
+
+def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
+    flat = {}
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            flat |= flattened(value, f"{prefix}{key}.")
+        else:
+            flat[prefix + key] = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+    return flat
+
+
+def log_values(
+    connection: Connection,
+    run: Any,
+    params: Mapping[str, Any],
+    metrics: Mapping[str, float],
+    history: Iterable[Mapping[str, float]] = (),
+) -> None:
+    now = int(time.time() * 1000)
+    points = [(name, value, 0) for name, value in metrics.items()]
+    points += [(name, value, entry["epoch"]) for entry in history for name, value in entry.items() if name != "epoch"]
+    named = ((re.sub(r"[^\w\-./ ]", "_", name), value, step) for name, value, step in points if value == value)
+    connection.client.log_batch(
+        run.info.run_id,
+        [Metric(name, value, now, int(step)) for name, value, step in named if name not in run.data.metrics],
+        [Param(name, value) for name, value in flattened(params).items() if name not in run.data.params],
+    )
+
+
+def log_folder(connection: Connection, run: Any, folder: str) -> None:
+    """Log, or log again, the files of a run's folder in the home."""
+    with tempfile.TemporaryDirectory(prefix="thinslice-") as copy:
+        for place in files.listing(folder, deep=True):
+            files.write(os.path.join(copy, place[len(folder) + 1 :]), files.read(place))
+        connection.client.log_artifacts(run.info.run_id, copy)
+    connection.client.set_tag(run.info.run_id, FOLDER, folder.removeprefix(f"{connection.home.root}/"))
+
+
+def download(connection: Connection, run_id: str, path: str, target: str) -> str:
+    return str(connection.client.download_artifacts(run_id, path, target))
+
+
+def log_run(
+    connection: Connection,
+    key: str,
+    name: str,
+    params: Mapping[str, Any],
+    metrics: Mapping[str, float],
+    *,
+    history: Iterable[Mapping[str, float]] = (),
+    folder: str = "",
+    parent: str = "",
+    status: str = "FINISHED",
+) -> str:
+    run = open_run(connection, key, name)
+    log_values(connection, run, params, metrics, history)
+    if folder:
+        log_folder(connection, run, folder)
+    if parent:
+        connection.client.set_tag(run.info.run_id, "mlflow.parentRunId", parent)
+    connection.client.set_terminated(run.info.run_id, status)
+    return str(run.info.run_id)

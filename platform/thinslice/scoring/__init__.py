@@ -1,0 +1,1 @@
+"""A model bundle, and scoring raw files with it."""

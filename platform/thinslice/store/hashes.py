@@ -1,0 +1,57 @@
+"""Hashes of source files, remembered by size and time, or by ETag."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from thinslice import files
+from thinslice.store.home import Home
+
+Hasher = Callable[[list[str]], Iterable[str]]
+
+
+@dataclass
+class Contents:
+    hashes: dict[str, str]
+    sizes: dict[str, int]
+    problems: dict[str, str]  # of files that cannot be opened now. These are never remembered.
+
+
+def try_hash(place: str) -> str:
+    try:
+        return files.content_hash(place)
+    except (FileNotFoundError, PermissionError, IsADirectoryError):
+        return ""
+
+
+def hash_here(places: list[str]) -> Iterable[str]:
+    with ThreadPoolExecutor() as pool:
+        yield from pool.map(try_hash, places)
+
+
+def _stamp(place: str) -> tuple[int, str]:
+    try:
+        return files.stamp(place)
+    except (FileNotFoundError, PermissionError):
+        return 0, ""
+
+
+def read_contents(home: Home, places: Iterable[str], hasher: Hasher = hash_here) -> Contents:
+    places = sorted(set(places))
+    with ThreadPoolExecutor(32) as pool:
+        stamps = list((pool.map if any(map(files.is_remote, places)) else map)(_stamp, places))
+    # The memory is keyed by a digest, so that it holds no file's name.
+    marks = {place: files.digest(place, stamp) for place, stamp in zip(places, stamps, strict=True)}
+    known = {
+        mark: value for part in files.listing(home.path("hashes")) for mark, value in files.read_json(part).items()
+    }
+    if unknown := [place for place in places if marks[place] not in known]:
+        new = {marks[place]: value for place, value in zip(unknown, hasher(unknown), strict=True) if value}
+        if new:
+            files.write_json(home.path("hashes", f"{files.digest(new)}.json"), new)
+        known |= new
+    return Contents(
+        hashes={place: known[mark] for place, mark in marks.items() if mark in known},
+        sizes={place: size for place, (size, _) in zip(places, stamps, strict=True)},
+        problems={place: "the file cannot be opened" for place, mark in marks.items() if mark not in known},
+    )

@@ -1,0 +1,58 @@
+"""The layout of a home."""
+
+import os
+import re
+from dataclasses import dataclass
+
+from thinslice import files
+from thinslice.errors import InputError
+
+MODEL_NAME = re.compile(r"\w[\w.-]{0,99}")
+
+
+def data_folder() -> str:
+    from platformdirs import user_data_dir
+
+    return user_data_dir("thinslice")
+
+
+@dataclass(frozen=True)
+class Home:
+    root: str
+
+    @classmethod
+    def at(cls, place: str | os.PathLike[str] | None = None) -> "Home":
+        root = files.absolute(place or os.environ.get("THINSLICE_HOME") or data_folder())
+        if not files.is_remote(root) and os.path.isfile(root):
+            raise InputError(f"The home must be a folder, but {root} is a file.")
+        return cls(root)
+
+    def prepare(self) -> None:
+        """A new home holds faces and voices, so only its owner may enter it."""
+        if not files.is_remote(self.root):
+            os.makedirs(self.root, mode=0o700, exist_ok=True)
+
+    def features(self, folder: str = "") -> str:
+        return self.path("features", folder)
+
+    def run(self, key: str = "") -> str:
+        return self.path("runs", key)
+
+    def model(self, name: str = "", key: str = "") -> str:
+        return self.path("models", name, key)
+
+    def path(self, *parts: str) -> str:
+        return "/".join(part for part in (self.root, *parts) if part)
+
+
+def check_model_name(name: str) -> str:
+    if not MODEL_NAME.fullmatch(name):
+        raise InputError(
+            f"'{name}' cannot name a model. Use letters, digits, '-', '_' and '.', and start with a letter."
+        )
+    return name
+
+
+def check_format(found: object, known: int, what: str) -> None:
+    if found != known:
+        raise InputError(f"{what} has format {found}, but this release reads format {known}. Upgrade thinslice.")

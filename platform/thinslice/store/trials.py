@@ -1,0 +1,44 @@
+"""A sweep's ledger: one file for each trial, from which a killed sweep goes on."""
+
+import dataclasses
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+from thinslice import files
+
+RUNNING, FINISHED, STOPPED, FAILED = "running", "finished", "stopped early", "failed"
+
+
+@dataclass
+class Trial:
+    number: int
+    point: dict[str, Any]
+    status: str = RUNNING
+    r: float = math.nan  # on validation, in the epoch that it would keep
+    history: list[dict[str, float]] = field(default_factory=list)
+    scores: list[list[float]] = field(default_factory=list)  # of the validation clips, in that epoch
+    error: str = ""
+
+
+@dataclass(frozen=True)
+class Ledger:
+    folder: str
+
+    def _place(self, number: int) -> str:
+        return f"{self.folder}/trials/{number:05}.json"
+
+    def write(self, trial: Trial) -> None:
+        files.write_json(self._place(trial.number), dataclasses.asdict(trial))
+
+    def read(self, number: int) -> Trial:
+        return Trial(**files.read_json(self._place(number)))
+
+    def trials(self) -> list[Trial]:
+        return [Trial(**files.read_json(place)) for place in files.listing(f"{self.folder}/trials")]
+
+    def seconds_spent(self) -> float:
+        return files.read_json(f"{self.folder}/seconds.json") if files.exists(f"{self.folder}/seconds.json") else 0.0
+
+    def note_seconds(self, seconds: float) -> None:
+        files.write_json(f"{self.folder}/seconds.json", seconds)

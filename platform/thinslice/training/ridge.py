@@ -1,0 +1,164 @@
+"""Fit the default recipe's linear path.
+
+Every choice is made on scores that leave out the clip's person, which ridge regression gives in closed form. So
+no clip is set aside, and a modality that says nothing about new people gets no weight.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from thinslice.models.ridge import Ridge
+from thinslice.training.loop import Data
+
+PENALTIES = 2.0 ** torch.arange(-7, 11)  # the features are scaled so that a clip's have a norm of about 1
+CHUNK = 2048  # clips at a time
+LARGEST_GROUP = 256  # a person with more clips is left out in parts
+FEWEST_CLIPS = 5
+MIXING_SPREAD = 0.4  # how far a trait's weight for a modality is expected to lie from that of all the traits
+
+
+@torch.no_grad()
+def fit_ridge(ridge: Ridge, data: Data, people: np.ndarray) -> Tensor:
+    """Fit to the training clips, and return their scores as strangers would get them."""
+    device = ridge.mean.device
+    labels = torch.from_numpy(data.labels[data.train]).float().to(device)
+    ridge.mean.copy_(labels.nanmean(0).nan_to_num(0.5))
+    targets = labels - ridge.mean
+    parts = torch.full((len(labels), len(ridge.modalities), labels.shape[1]), torch.nan, device=device)
+    for m, (modality, standardise, linear) in enumerate(
+        zip(ridge.modalities, ridge.standardise, ridge.linear, strict=True)
+    ):
+        rows, summaries = _summaries(data, modality, linear.in_features)
+        linear.weight.zero_()
+        linear.bias.zero_()
+        parts[rows, m] = 0.0
+        if len(rows) < FEWEST_CLIPS:
+            continue
+        standardise.fit(summaries[:: 1 + len(rows) // 10_000].to(device))
+        for traits, known in _label_groups(targets[rows]):
+            chosen = rows[known.cpu().numpy()]
+            x = _Features(summaries if known.all() else summaries[known.cpu()], standardise, device)
+            weight, bias, left_out = _solve(x, targets[chosen][:, traits].nan_to_num(), people[data.train][chosen])
+            linear.weight[traits], linear.bias[traits] = weight.T, bias
+            for some, block in zip(np.split(rows, range(CHUNK, len(rows), CHUNK)), summaries.split(CHUNK), strict=True):
+                parts[some[:, None], m, traits] = linear(standardise(block.to(device)))[:, traits]
+            parts[chosen[:, None], m, traits] = left_out
+    _fit_mixing(ridge, parts, targets)
+    return ridge.mix(parts).cpu()
+
+
+def _summaries(data: Data, modality: str, width: int) -> tuple[np.ndarray, Tensor]:
+    rows, summaries = [], np.empty((len(data.train), width), np.float16)
+    for row, position in enumerate(data.train):
+        if found := data.examples[position].get(modality):
+            summaries[len(rows)] = found.summary
+            rows.append(row)
+    return np.array(rows, int), torch.from_numpy(summaries[: len(rows)])
+
+
+def _label_groups(targets: Tensor) -> Iterator[tuple[list[int], Tensor]]:
+    """The traits that are labelled on the same clips share one decomposition. A few gaps count as the mean."""
+    known = ~targets.isnan()
+    known[:, known.float().mean(0) >= 0.97] = True
+    patterns, groups = known.unique(dim=1, return_inverse=True)
+    for group, pattern in enumerate(patterns.T):
+        if pattern.sum() >= FEWEST_CLIPS:
+            yield (groups == group).nonzero()[:, 0].tolist(), pattern
+
+
+class _Features:
+    """Standardised, centred summaries, made on demand from half precision so that 100,000 clips fit in memory."""
+
+    def __init__(self, summaries: Tensor, standardise: torch.nn.Module, device: torch.device) -> None:
+        self.summaries, self.standardise, self.device = summaries, standardise, device
+        self.count, self.width = summaries.shape
+        self.scale, self.centre = self.width**-0.5, torch.zeros(self.width, device=device)
+        self.centre = torch.stack([block.sum(0) for block in self.blocks()]).sum(0) / self.count
+
+    def __getitem__(self, rows: slice | np.ndarray) -> Tensor:
+        return self.standardise(self.summaries[rows].to(self.device)).mul_(self.scale).sub_(self.centre)
+
+    def blocks(self) -> Iterator[Tensor]:
+        return (self[start : start + CHUNK] for start in range(0, self.count, CHUNK))
+
+
+def _solve(x: _Features, y: Tensor, people: np.ndarray) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the weights (width, traits), the bias, and the left-out scores."""
+    offset = y.mean(0)
+    y = y - offset
+    if x.count <= x.width:
+        whole = x[:]
+        variances, left = torch.linalg.eigh(whole @ whole.T)
+        kept = variances > 1e-4
+        variances, axes = variances[kept], whole.T @ (left[:, kept] * variances[kept].rsqrt())
+    else:
+        covariance = y.new_zeros(x.width, x.width)
+        for block in x.blocks():
+            covariance.addmm_(block.T, block)
+        variances, axes = torch.linalg.eigh(covariance)
+    shrinkage = 1 / (variances.clamp(min=0) + PENALTIES.to(y.device)[:, None])  # (penalties, axes)
+    moments = axes.T @ torch.stack(
+        [block.T @ part for block, part in zip(x.blocks(), y.split(CHUNK), strict=True)]
+    ).sum(0)
+    solutions = shrinkage[:, :, None] * moments  # (penalties, axes, traits)
+
+    errors = y.new_empty(len(PENALTIES), *y.shape)
+    for rows in _people_by_size(people):  # (people, clips of each)
+        z = x[rows] @ axes
+        identity = torch.eye(rows.shape[1], device=y.device)
+        for p in range(len(PENALTIES)):
+            leverage = (z * shrinkage[p]) @ z.mT + 1 / x.count
+            errors[p, rows] = torch.linalg.solve_ex(identity - leverage, y[rows] - z @ solutions[p]).result
+    errors = errors.nan_to_num(0.0, 0.0, 0.0) if len(set(people)) > 1 else y.expand_as(errors)
+
+    # Traits share much, and what they share is the easiest to learn. So each principal component of the labels may
+    # have its own penalty, where that does better than one for each trait.
+    spread = y.std(0).clamp(min=1e-6)
+    components = torch.linalg.eigh((y / spread).T @ (y / spread)).eigenvectors
+    bases = torch.eye(len(spread), device=y.device), components
+    losses = [(errors / spread @ basis).square().mean(1).min(0) for basis in bases]
+    better = int(losses[1].values.sum() < losses[0].values.sum())
+    basis, best, columns = bases[better], losses[better].indices, torch.arange(len(spread), device=y.device)
+
+    def at_best(by_penalty: Tensor) -> Tensor:
+        return (by_penalty / spread @ basis)[best, :, columns].T @ basis.T * spread
+
+    weight = axes @ at_best(solutions)
+    return weight * x.scale, offset - x.centre @ weight, offset + y - at_best(errors)
+
+
+def _people_by_size(people: np.ndarray) -> Iterator[np.ndarray]:
+    order = np.argsort(people, kind="stable")
+    by_size: dict[int, list[np.ndarray]] = {}
+    for own in np.split(order, np.flatnonzero(np.diff(people[order])) + 1):
+        for part in np.array_split(own, -(-len(own) // LARGEST_GROUP)):
+            by_size.setdefault(len(part), []).append(part)
+    for size, groups in by_size.items():
+        step = CHUNK // size
+        yield from (np.stack(groups[start : start + step]) for start in range(0, len(groups), step))
+
+
+def _fit_mixing(ridge: Ridge, parts: Tensor, targets: Tensor) -> None:
+    """For each set of modalities, non-negative weights from the clips that have them all."""
+    spread = targets.square().nanmean(0).sqrt().nan_to_num(1.0).clamp(min=1e-6)
+    for present in range(1, len(ridge.mixing)):
+        members = [m for m in range(parts.shape[1]) if present >> m & 1]
+        usable = ~parts[:, members].isnan().any(1) & ~targets.isnan()  # (clips, traits)
+        x, y = parts[:, members].nan_to_num() * usable[:, None] / spread, targets.nan_to_num() * usable / spread
+        products, moments = torch.einsum("nak,nbk->kab", x, x), torch.einsum("nak,nk->ka", x, y)
+        even = torch.full_like(moments[:1], 1 / len(members))
+        pooled = _non_negative(products.sum(0, keepdim=True), moments.sum(0, keepdim=True), even, 1.0)
+        ridge.mixing[present, members] = _non_negative(products, moments, pooled, MIXING_SPREAD**-2).T
+
+
+def _non_negative(products: Tensor, moments: Tensor, prior: Tensor, strength: float) -> Tensor:
+    """Least squares drawn towards a prior, with no weight below zero, by coordinate descent."""
+    weights = prior.expand_as(moments).clone()
+    for _ in range(100):
+        for m in range(weights.shape[1]):
+            slope = moments[:, m] - (products[:, m] * weights).sum(1) + strength * (prior[:, m] - weights[:, m])
+            weights[:, m] = (weights[:, m] + slope / (products[:, m, m] + strength)).clamp(min=0)
+    return weights

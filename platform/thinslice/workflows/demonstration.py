@@ -1,0 +1,26 @@
+"""`demo`: the whole pipeline on a generated corpus."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from thinslice.demo.corpus import VERSION, generate
+from thinslice.progress import say, stage
+from thinslice.store.home import Home
+from thinslice.workflows.training import Place, train
+
+
+def demo_corpus(home: Place | None = None) -> str:
+    place = Home.at(home)
+    place.prepare()
+    say(
+        "This corpus is generated: drawn faces, synthetic voices and planted effects. Its figures say nothing about real people."
+    )
+    with stage("Generating clips"):
+        return generate(place.path(f"demo-{VERSION}"))
+
+
+def demo(
+    *, config: Place = "joint", set: Mapping[str, Any] | None = None, name: str | None = None, home: Place | None = None
+) -> dict[str, Any]:
+    table = demo_corpus(home)
+    return train(table, config=config, set=set, name=name, home=home) | {"generated": True, "corpus": table}

@@ -1,0 +1,67 @@
+"""`models`, and finding the model that `--model` names."""
+
+import os
+from typing import Any
+
+from thinslice import files
+from thinslice.progress import say
+from thinslice.scoring.bundle import is_bundle
+from thinslice.scoring.model import Model
+from thinslice.store.home import Home
+
+Place = str | os.PathLike[str]
+
+
+def locate_model(reference: str, home: Home) -> tuple[str, str]:
+    """The folder of a model's bundle, and its name with its version."""
+    if "/" in reference and not reference.startswith(("models:", "runs:")) and is_bundle(files.absolute(reference)):
+        return files.absolute(reference), reference
+    from thinslice.registry.versions import bundle_folder, find, open_registry
+
+    with open_registry(home) as registry:
+        version = find(registry, reference)
+        return bundle_folder(registry, version), str(version)
+
+
+def load(model: Place, *, home: Place | None = None) -> Model:
+    """Load `NAME` (its champion), `NAME@alias`, `NAME/3`, an MLflow URI or a bundle's folder."""
+    return Model(*locate_model(os.fspath(model), Home.at(home)))
+
+
+def models(
+    name: str | None = None, *, champion: str | None = None, ui: int | None = None, home: Place | None = None
+) -> dict[str, Any]:
+    """List the versions, after making `champion` the champion, or after serving MLflow's page on the port `ui`."""
+    from thinslice.registry import connection, versions
+
+    with versions.open_registry(Home.at(home)) as registry:
+        if champion:
+            with registry.locked():
+                chosen = versions.find(registry, champion)
+                versions.set_alias(registry, chosen)
+            say(f"{chosen} is now the champion.")
+        if ui and registry.uri.startswith("http"):
+            say(f"MLflow's page is at {registry.shown_uri}")
+        elif ui:
+            say(f"MLflow's page will be at http://127.0.0.1:{ui} in a few seconds. Ctrl-C stops it.")
+            connection.serve_page(registry, ui)
+            versions.sync(registry)
+        rows = []
+        for model in [versions.find(registry, f"{name}/latest").name] if name else versions.names(registry):
+            aliases = versions.aliases_of(registry, model)
+            for version in (version for version in versions.versions_of(registry, model) if version.key):
+                run = registry.client.get_run(version.run_id)
+                params = run.data.params
+                rows.append(
+                    {
+                        "model": str(version),
+                        "aliases": sorted(alias for alias, number in aliases.items() if number == version.number),
+                        "network": params["network"] if params["model"] == "gram" else params["model"],
+                        "modalities": params["modalities"],
+                        "clips": int(params["clips"]),
+                        "mean_r": run.data.metrics.get("r/mean"),
+                        "created": run.info.start_time // 1000,
+                        "run_id": version.run_id,
+                    }
+                )
+        return {"registry": registry.shown_uri, "versions": rows}

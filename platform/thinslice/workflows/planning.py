@@ -1,0 +1,156 @@
+"""From prepared clips and a recipe to the plan that workers carry out."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from thinslice import files
+from thinslice.config.recipe import PLACEMENT, Recipe
+from thinslice.corpus.splits import Split, plan_splits
+from thinslice.errors import InputError
+from thinslice.models.blueprint import Blueprint
+from thinslice.progress import count, say, stage
+from thinslice.scoring.bundle import WEIGHTS, read_manifest
+from thinslice.store.examples import Examples
+from thinslice.store.home import Home
+from thinslice.training.plan import Plan
+from thinslice.workflows.preparation import Prepared
+
+FEWEST_CLIPS = 10  # with a modality, for it to be learnt
+SHORTEST_PASSAGE = 20.0
+OUTSIDE_THE_KEY = (*PLACEMENT, "probe", "max_rejected", "face_model", "speech_model", "folds")
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    key: str
+    prepared: Prepared  # with just the traits, modalities and clips that the plan uses
+    plan: Plan
+
+
+def narrowed(prepared: Prepared, recipe: Recipe) -> Prepared:
+    """Keep the recipe's heads, the modalities that enough clips have, and the clips that have some of both."""
+    corpus = prepared.corpus.with_traits(prepared.corpus.traits_of(recipe.heads))
+    counts = {modality: sum(modality in location for location in prepared.locations) for modality in recipe.modalities}
+    modalities = [
+        modality for modality, number in counts.items() if number >= min(FEWEST_CLIPS, max(1, *counts.values()))
+    ]
+    if not modalities:
+        raise InputError(f"No clip has any of the recipe's modalities: {', '.join(recipe.modalities)}.")
+    locations = [
+        {name: found for name, found in location.items() if name in modalities} for location in prepared.locations
+    ]
+    prepared = dataclasses.replace(
+        prepared, corpus=corpus, extraction=prepared.extraction.only(modalities), locations=locations
+    )
+    labelled = ~np.isnan(corpus.labels).all(1) if corpus.traits else np.ones(len(locations), bool)
+    usable = [position for position, location in enumerate(locations) if location and labelled[position]]
+    return prepared.take(sorted(usable, key=lambda position: (prepared.ids[position], corpus.clips[position].name)))
+
+
+def make_run(
+    prepared: Prepared,
+    recipe: Recipe,
+    home: Home,
+    starts: dict[str, str] | None = None,
+    splits: list[Split] | None = None,
+    classes: Sequence[str] | None = None,
+) -> Run:
+    """`starts` has the bundles of pretrained encoders. With `classes`, even none, the run pretrains an encoder."""
+    if splits is None:
+        prepared = narrowed(prepared, recipe)
+        splits = plan_splits(prepared.corpus, recipe.folds)
+    corpus, extraction = prepared.corpus, prepared.extraction
+    # Longer recordings are scored in passages like those that the model has seen.
+    longest = max(row.seconds for facts in prepared.facts for row in facts.values()) or math.inf
+    passage = min(recipe.passage_seconds, max(SHORTEST_PASSAGE, math.ceil(min(1.1 * longest, 1e6))))
+    frozen = [modality for modality, feature in extraction.inputs.items() if feature.endswith("_states")]
+    recipe = recipe.changed(
+        {"modalities": list(extraction.inputs), "passage_seconds": passage, "ridge": recipe.ridge and bool(frozen)}
+    )
+    examples = Examples(prepared.locations)
+    first = {
+        name: examples.row(next(p for p, found in enumerate(prepared.locations) if name in found), name)
+        for name in frozen
+    }
+    blueprint = Blueprint(
+        recipe,
+        heads=tuple(trait.head for trait in corpus.traits) if classes is None else tuple(classes),
+        sources={
+            name: source for name, source in extraction.sources.items() if name != "speech" and name not in frozen
+        },
+        widths={name: row.values.shape[1] for name, row in first.items() if row.values is not None},
+        summaries={name: len(row.summary) for name, row in first.items() if row.summary is not None},
+        pretraining=classes is not None,
+    )
+    starts = {modality: folder for modality, folder in (starts or {}).items() if modality in recipe.modalities}
+    key = files.digest(
+        {name: value for name, value in recipe.values().items() if name not in OUTSIDE_THE_KEY},
+        prepared.features_key,
+        fingerprint(prepared),
+        [[split.name, *(side.tolist() for side in (split.train, split.validation, split.test))] for split in splits],
+        {modality: _check_start(folder, modality, blueprint) for modality, folder in starts.items()},
+        classes,
+    )
+    weights = {modality: files.read(f"{folder}/{WEIGHTS}") for modality, folder in starts.items()}
+    labels = corpus.labels if corpus.labels.size else np.zeros((len(corpus.clips), 1))
+    return Run(
+        key,
+        prepared,
+        Plan(f"{home.run(key)}/work", blueprint, prepared.locations, labels, corpus.people, splits, weights),
+    )
+
+
+def fingerprint(prepared: Prepared) -> str:
+    """Of the recordings, their people and their labels; not of the files' names or the rows' order."""
+    corpus = prepared.corpus
+    firsts = np.unique(corpus.people, return_index=True)[1][corpus.people]
+    traits = [dataclasses.asdict(trait) for trait in corpus.traits]
+    return files.digest(prepared.ids, firsts.tolist(), corpus.labels.round(9).tolist(), traits)
+
+
+def _check_start(folder: str, modality: str, blueprint: Blueprint) -> str:
+    """Return the pretrained encoder's key, if it fits."""
+    manifest, recipe = read_manifest(folder), blueprint.recipe
+    name, own = recipe.encoder(modality).start_from, manifest.blueprint
+    if not own.pretraining or own.recipe.modalities != (modality,):
+        raise InputError(
+            f"{name} is not a pretrained {modality} encoder. Make one with `thinslice pretrain --modality {modality}`."
+        )
+    shapes = [
+        {
+            "width": r.width,
+            "attention_heads": r.attention_heads,
+            f"{modality}.layers": r.encoder(modality).layers,
+            f"{modality}.encoder": r.encoder(modality).encoder,
+        }
+        for r in (own.recipe, recipe)
+    ]
+    if differing := [key for key in shapes[0] if shapes[0][key] != shapes[1][key]]:
+        raise InputError(
+            f"{name} was pretrained with {differing[0]}={shapes[0][differing[0]]}, but this recipe has {shapes[1][differing[0]]}."
+        )
+    return manifest.run
+
+
+def note_clips(folder: str, *prepared: Prepared) -> None:
+    """So that `forget` knows whose predictions a folder may hold."""
+    files.write_json(f"{folder}/clips.json", sorted({clip for own in prepared for clip in own.ids}))
+
+
+def carry_out(run: Run, home: Home, title: str = "Training") -> None:
+    """Finish the plan, with no Ray if it is finished."""
+    prepared = run.prepared
+    note_clips(run.plan.folder, prepared)
+    if run.plan.finished:
+        return
+    from thinslice.cluster.train import run_on_workers
+
+    modalities = ", ".join(prepared.extraction.inputs)
+    people, folds = len(set(prepared.corpus.people)), len(run.plan.splits) - 1
+    protocol = f"{folds} folds that share no person, then the final model" if folds else "one held-out split"
+    say(f"{count(len(prepared.ids), 'clip')} of {count(people, 'person', 'people')}, with {modalities}: {protocol}.")
+    with stage(title) as update:
+        run_on_workers(run.plan, home, update)

@@ -1,0 +1,232 @@
+"""From a corpus to its stored features: make what is missing, and account for every clip."""
+
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from thinslice import files
+from thinslice.cluster.session import is_embedded
+from thinslice.config.recipe import Recipe
+from thinslice.corpus.clips import Clip, Corpus
+from thinslice.corpus.paths import AUDIO_SUFFIXES
+from thinslice.errors import InputError
+from thinslice.features.extract import Order
+from thinslice.features.resolve import resolve
+from thinslice.features.spec import MODALITY, Extraction, Row, clip_id, why_unusable
+from thinslice.progress import count, say, some, stage
+from thinslice.store import people
+from thinslice.store.examples import Location
+from thinslice.store.hashes import Contents, Hasher, hash_here, read_contents
+from thinslice.store.home import Home
+from thinslice.store.jobs import Job
+from thinslice.store.shards import Entry, fetch, read_index
+
+CLIPS_A_JOB = 32
+BYTES_A_JOB = 200_000_000
+FEWEST_JOBS = 16
+
+Indexes = dict[str, dict[str, Entry]]  # by feature, then by key
+
+
+@dataclass
+class Prepared:
+    """The usable clips of a corpus, in step with each other, and what became of the rest."""
+
+    corpus: Corpus
+    extraction: Extraction
+    ids: list[str]
+    hashes: list[str]  # of each clip's file
+    locations: list[Location]
+    facts: list[dict[str, Row]]  # by modality, those that a clip lacks included
+    rejects: list[dict[str, str]]
+    computed: int  # clips that needed work
+
+    @property
+    def features_key(self) -> str:
+        """Names exactly what a model would read."""
+        extraction = self.extraction
+        return files.digest(
+            [extraction.settings(feature) for feature in extraction.features],
+            {role: source.revision for role, source in extraction.sources.items()},
+            [{modality: key for modality, (key, _) in location.items()} for location in self.locations],
+        )
+
+    def take(self, positions: Sequence[int]) -> "Prepared":
+        lists = (
+            [values[position] for position in positions]
+            for values in (self.ids, self.hashes, self.locations, self.facts)
+        )
+        return Prepared(self.corpus.take(positions), self.extraction, *lists, self.rejects, self.computed)  # type: ignore[call-arg, arg-type]
+
+    def require_most(self, max_rejected: float) -> None:
+        _require_most(self.rejects, len(self.ids) + len(self.rejects), max_rejected)
+
+
+def require_found(corpus: Corpus, max_rejected: float) -> None:
+    _require_most(
+        [{"file": clip.name, "reason": clip.missing} for clip in corpus.clips if clip.missing],
+        len(corpus.clips),
+        max_rejected,
+    )
+
+
+def _require_most(rejects: list[dict[str, str]], total: int, max_rejected: float) -> None:
+    if len(rejects) > max_rejected * total or len(rejects) == total:
+        remedy = "Mend or remove them" + (
+            ", or go on with the rest: --set max_rejected=1" if len(rejects) < total else "."
+        )
+        raise InputError(
+            "\n  ".join([f"{len(rejects):,} of {count(total, 'clip')} cannot be used:", *_reasons(rejects), remedy])
+        )
+
+
+def _reasons(rejects: list[dict[str, str]]) -> list[str]:
+    names: dict[str, list[str]] = {}
+    for reject in rejects:
+        names.setdefault(reject["reason"], []).append(reject["file"])
+    return [f"{reason}: {some(own, 3)}" for reason, own in sorted(names.items(), key=lambda pair: -len(pair[1]))[:8]]
+
+
+def say_rejects(prepared: Prepared) -> None:
+    if prepared.rejects:
+        say("\n  ".join([f"{count(len(prepared.rejects), 'clip')} cannot be used:", *_reasons(prepared.rejects)]))
+
+
+def is_stored(prepared: Prepared, extraction: Extraction, home: Home) -> bool:
+    """Whether other features of the same clips are all there."""
+    indexes = _read_indexes(home, extraction)
+    return all(
+        key in indexes[extraction.inputs[name]]
+        for location in prepared.locations
+        for name, (key, _) in location.items()
+    )
+
+
+def extraction_for(corpus: Corpus, recipe: Recipe, *, download: bool = True) -> Extraction:
+    """What the recipe reads, less the face where no file could hold one."""
+    sound_only = all(clip.file.lower().endswith(AUDIO_SUFFIXES) for clip in corpus.clips)
+    modalities = [modality for modality in recipe.modalities if not (sound_only and modality == "face")]
+    return resolve(recipe, modalities or recipe.modalities, download=download)
+
+
+def prepare(corpus: Corpus, extraction: Extraction, recipe: Recipe, home: Home) -> Prepared:
+    home.prepare()
+    forgotten = people.forgotten(home)
+    corpus = _without(corpus, [people.mark(_person(clip)) in forgotten for clip in corpus.clips])
+    places = [place for clip in corpus.clips if not clip.missing for place in (clip.file, clip.audio_file)]
+    contents = read_contents(home, places, _hasher(recipe))
+    corpus = _without(
+        corpus, [not _absent(clip, contents) and clip_id(clip, contents.hashes) in forgotten for clip in corpus.clips]
+    )
+    found = {position: clip for position, clip in enumerate(corpus.clips) if not _absent(clip, contents)}
+    ids = {position: clip_id(clip, contents.hashes) for position, clip in found.items()}
+    keys = {
+        position: {modality: extraction.key(modality, clip, contents.hashes) for modality in extraction.inputs}
+        for position, clip in found.items()
+    }
+    people.record_clips(home, ((_person(clip), ids[position]) for position, clip in found.items()))
+
+    indexes = _read_indexes(home, extraction)
+    orders = _orders(found, keys, indexes)
+    if orders:
+        groups = _grouped(list(orders), [contents.sizes[order.clip.file] for order in orders.values()])
+        _run(
+            [
+                Job(home, extraction, [orders[p] for p in group], [keys[p] for p in group], [ids[p] for p in group])
+                for group in groups
+            ],
+            recipe,
+        )
+        indexes = _read_indexes(home, extraction)
+
+    usable, locations, facts, rejects = [], [], [], []
+    for position, clip in enumerate(corpus.clips):
+        entries = {
+            modality: indexes[extraction.inputs[modality]][key] for modality, key in keys.get(position, {}).items()
+        }
+        rows = {modality: entry.facts for modality, entry in entries.items()}
+        if reason := _absent(clip, contents) or why_unusable(rows):
+            rejects.append({"file": clip.name, "person": clip.person, "clip": ids.get(position, ""), "reason": reason})
+            continue
+        usable.append(position)
+        locations.append(
+            {name: (keys[position][name], entry) for name, entry in entries.items() if not entry.facts.problem}
+        )
+        facts.append(rows)
+    hashes = [contents.hashes[corpus.clips[position].file] for position in usable]
+    return Prepared(
+        corpus.take(usable), extraction, [ids[p] for p in usable], hashes, locations, facts, rejects, len(orders)
+    )
+
+
+def _person(clip: Clip) -> str:
+    return clip.person or clip.name
+
+
+def _without(corpus: Corpus, forgotten: list[bool]) -> Corpus:
+    if any(forgotten):
+        say(f"Leaving out {count(sum(forgotten), 'clip')} of people who have been forgotten.")
+    return corpus.take([position for position, gone in enumerate(forgotten) if not gone])
+
+
+def _absent(clip: Clip, contents: Contents) -> str:
+    return clip.missing or contents.problems.get(clip.file) or contents.problems.get(clip.audio_file, "")
+
+
+def _hasher(recipe: Recipe) -> Hasher:
+    def on_cluster(places: list[str]) -> list[str]:
+        from thinslice.cluster.data import hash_on_workers
+
+        with stage(f"Hashing {count(len(places), 'file')}"):
+            return hash_on_workers(recipe, places)
+
+    return hash_here if is_embedded() else on_cluster
+
+
+def _read_indexes(home: Home, extraction: Extraction) -> Indexes:
+    return {feature: read_index(home.features(extraction.folder(feature))) for feature in extraction.features}
+
+
+def _orders(clips: dict[int, Clip], keys: dict[int, dict[str, str]], indexes: Indexes) -> dict[int, Order]:
+    """What each clip lacks. Of clips with the same content, the first is asked for it."""
+    wanted, promised = {}, set()
+    for position in clips:
+        rows = [(feature, keys[position][MODALITY[feature]]) for feature in indexes]
+        if missing := [
+            (feature, key) for feature, key in rows if key not in indexes[feature] and (feature, key) not in promised
+        ]:
+            promised.update(missing)
+            wanted[position] = tuple(feature for feature, _ in missing)
+    stored = indexes.get("transcript", {})
+    reused = [keys[position]["text"] for position, features in wanted.items() if "text_states" in features]
+    transcripts = dict(fetch({key: stored[key] for key in reused if key in stored}))
+    return {
+        position: Order(clips[position], features, transcripts.get(keys[position].get("text", "")))
+        for position, features in wanted.items()
+    }
+
+
+def _grouped(positions: list[int], sizes: list[int]) -> list[list[int]]:
+    """Jobs small enough to keep every worker busy to the end, and to lose little to a kill."""
+    most = min(CLIPS_A_JOB, math.ceil(len(positions) / max(FEWEST_JOBS, 2 * (os.cpu_count() or 1))))
+    groups: list[list[int]] = []
+    load = 0
+    for position, size in zip(positions, sizes, strict=True):
+        if not groups or len(groups[-1]) >= most or load + size > BYTES_A_JOB:
+            groups.append([])
+            load = 0
+        groups[-1].append(position)
+        load += size
+    return groups
+
+
+def _run(jobs: list[Job], recipe: Recipe) -> None:
+    from thinslice.cluster.data import run_jobs
+
+    total, done, written = sum(len(job.orders) for job in jobs), 0, 0
+    encoders = any(order.needs_encoder for job in jobs for order in job.orders)
+    with stage(f"Preprocessing {count(total, 'clip')}") as update:
+        for number, size in run_jobs(jobs, recipe, encoders, jobs[0].home):
+            done, written = done + len(jobs[number].orders), written + size
+            update(done / total, f"{done:,} clips, {written / done * (total - done) / 1e6:,.0f} MB still to write")

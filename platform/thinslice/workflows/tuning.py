@@ -1,0 +1,215 @@
+"""`tune`: search on validation, then test the winner once and register it."""
+
+import dataclasses
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from thinslice import files
+from thinslice.config.recipe import PLACEMENT, Recipe
+from thinslice.config.sweep import Sweep, load_sweep, reading_of
+from thinslice.corpus.export import Table
+from thinslice.corpus.reading import Scale
+from thinslice.errors import Failure, InputError
+from thinslice.evaluation.findings import ends, trait_names
+from thinslice.evaluation.metrics import average, estimate, measure
+from thinslice.evaluation.report import Search
+from thinslice.evaluation.verdict import figure
+from thinslice.progress import stage
+from thinslice.store.home import Home
+from thinslice.store.trials import FAILED, RUNNING, STOPPED, Ledger, Trial
+from thinslice.training.plan import Plan
+from thinslice.workflows import results
+from thinslice.workflows.planning import Run, fingerprint, make_run, note_clips
+from thinslice.workflows.preparation import Prepared
+from thinslice.workflows.training import Place, finish, model_name, prepare_for_training, read_usable, starting_encoders
+
+
+@dataclass(frozen=True)
+class _Planner:
+    """Makes the run that `train` would make of a point, so that the winner's work is not done again."""
+
+    sweep: Sweep
+    home: Home
+    prepared: dict[str, Prepared]  # by what a recipe reads
+    starts: dict[str, dict[str, str]]
+
+    def run(self, point: dict[str, Any]) -> Run:
+        recipe = self.sweep.recipe_at(point)
+        return make_run(self.prepared[reading_of(recipe)], recipe, self.home, self.starts[reading_of(recipe)])
+
+    def __call__(self, point: dict[str, Any]) -> Plan:
+        run = self.run(point)
+        note_clips(run.plan.folder, run.prepared)
+        return run.plan
+
+
+def tune(
+    corpus: Place,
+    *,
+    config: Place = "joint",
+    set: Mapping[str, Any] | None = None,
+    name: str | None = None,
+    home: Place | None = None,
+    traits: Sequence[str] = (),
+    scale: Scale | None = None,
+) -> dict[str, Any]:
+    """Run a sweep and register its winner. Returns what `thinslice tune --json` prints."""
+    sweep, place = load_sweep(os.fspath(config), set), Home.at(home)
+    recipes = sweep.sample_recipes()
+    clips = read_usable(corpus, traits, scale, recipes[0])
+    for recipe in recipes:
+        clips.traits_of(recipe.heads)
+    name = model_name(name, clips)
+    # The recipe that reads the most comes first, so that each file is decoded once.
+    readers = {reading_of(recipe): recipe for recipe in sorted(recipes, key=lambda recipe: -len(recipe.modalities))}
+    starts = {reading: starting_encoders(recipe, place) for reading, recipe in readers.items()}
+    prepared = {reading: prepare_for_training(clips, recipe, place) for reading, recipe in readers.items()}
+    planner = _Planner(sweep, place, prepared, starts)
+
+    key = _sweep_key(sweep, recipes[0], prepared)
+    ledger = Ledger(f"{place.run(key)}/work")
+    note_clips(ledger.folder, *prepared.values())
+    trials = _search(sweep, recipes[0], planner, ledger)
+    ranked = _ranked(trials, planner)
+    winner = planner.run(ranked[0].point)
+    search = Search(
+        _trial_rows(trials, ranked[0]),
+        list(sweep.space),
+        _lead(ranked, planner),
+        _systems(trials, planner) if sweep.table else [],
+    )
+    result = finish(winner, name, place, search, partial(_log_sweep, sweep, key, name, trials, ranked[0]))
+    for trial in (trial for trial in trials if trial.status != FAILED):
+        plan = planner.run(trial.point).plan
+        files.delete(plan.place(plan.splits[-1], "choose.safetensors"))
+    return result | {"winner": ranked[0].point, "trials": search.trials, "systems": search.systems}
+
+
+def _sweep_key(sweep: Sweep, recipe: Recipe, prepared: dict[str, Prepared]) -> str:
+    """Of all but the budget and the placement, so that a sweep with a larger budget goes on from a smaller one."""
+    fixed = {key: value for key, value in sweep.set.items() if key not in PLACEMENT}
+    values = {key: value for key, value in recipe.values().items() if key not in PLACEMENT}
+    data = [
+        [fingerprint(own), [clip.split for clip in own.corpus.clips], own.features_key] for own in prepared.values()
+    ]
+    return files.digest("sweep", list(sweep.space.items()), sweep.search, sweep.table, fixed, values, data)
+
+
+def _search(sweep: Sweep, recipe: Recipe, planner: _Planner, ledger: Ledger) -> list[Trial]:
+    trials = ledger.trials()
+    out_of_time = 0 < 60 * sweep.minutes <= ledger.seconds_spent()
+    if not out_of_time and (len(trials) < sweep.most_trials or any(trial.status == RUNNING for trial in trials)):
+        from thinslice.cluster.tune import run_sweep
+
+        locations = [location for prepared in planner.prepared.values() for location in prepared.locations]
+        with stage("Trying recipes") as update:
+            run_sweep(sweep, recipe, planner, locations, ledger, planner.home, update)
+    return [
+        dataclasses.replace(trial, status=STOPPED) if trial.status == RUNNING else trial for trial in ledger.trials()
+    ]
+
+
+def _ranked(trials: list[Trial], planner: _Planner) -> list[Trial]:
+    """The best first. Only trials that score as many traits as any other compete, since some traits are easier."""
+    scored = [trial for trial in trials if trial.status != FAILED and trial.r == trial.r]
+    if not scored:
+        errors = [trial.error for trial in trials if trial.error]
+        if errors:
+            raise Failure(f"Every trial failed. The first: {errors[0]}")
+        raise InputError("No trial finished an epoch in the time allowed. Raise `minutes`.")
+    corpus = next(iter(planner.prepared.values())).corpus
+    widths = [len(corpus.traits_of(planner.sweep.recipe_at(trial.point).heads)) for trial in scored]
+    return sorted(
+        (trial for trial, width in zip(scored, widths, strict=True) if width == max(widths)), key=lambda trial: -trial.r
+    )
+
+
+def _shown(point: dict[str, Any]) -> dict[str, Any]:
+    return {key: "+".join(map(str, value)) if isinstance(value, list) else value for key, value in point.items()}
+
+
+def _trial_rows(trials: list[Trial], winner: Trial) -> Table:
+    return [
+        {
+            "trial": trial.number,
+            **_shown(trial.point),
+            "validation r": trial.r,
+            "epochs": int(trial.history[-1]["epoch"]) if trial.history else 0,
+        }
+        | {"status": "winner" if trial is winner else f"{trial.status}: {trial.error}" if trial.error else trial.status}
+        for trial in trials
+    ]
+
+
+def _lead(ranked: list[Trial], planner: _Planner) -> str:
+    """Whether the winner beats the runner-up, on the validation clips of both."""
+    if len(ranked) < 2 or not (ranked[0].scores and ranked[1].scores):
+        return "The winner has no runner-up to be compared with."
+    runs = [planner.run(trial.point) for trial in ranked[:2]]
+    rows = [run.plan.splits[-1].validation for run in runs]
+    _, first, second = np.intersect1d(
+        *(np.array(run.prepared.ids)[own] for run, own in zip(runs, rows, strict=True)), return_indices=True
+    )
+    labels, people = runs[0].plan.labels[rows[0][first]], runs[0].plan.people[rows[0][first]]
+    best, next_best = (
+        estimate(np.array(trial.scores)[own], labels, people)["r"]
+        for trial, own in zip(ranked, (first, second), strict=False)
+    )
+    lead = ends("lead", best - next_best)
+    size = "more than noise" if lead["lead low"] > 0 else "within noise"
+    return (
+        f"Trial {ranked[0].number} leads the runner-up on validation by r {figure(lead, 'lead', 3)}, which is {size}."
+    )
+
+
+def _systems(trials: list[Trial], planner: _Planner) -> Table:
+    """The papers' tables: each system's test figures for each trait."""
+    rows: Table = []
+    for trial in (trial for trial in trials if trial.status != FAILED):
+        run = planner.run(trial.point)
+        if run.plan.finished:
+            held = results.held_out(run)
+            figures = measure(held.scores, held.corpus.labels, held.means)
+            for metric in ("r", "1-MAE", "accuracy", "F1"):
+                values = [*figures[metric].tolist(), float(average(figures[metric]))]
+                rows.append(
+                    {
+                        "metric": metric,
+                        **_shown(trial.point),
+                        **dict(zip(trait_names(held.corpus), values, strict=True)),
+                    }
+                )
+    columns = sorted(dict.fromkeys(column for row in rows for column in row), key=lambda column: column == "mean")
+    order = list(dict.fromkeys(row["metric"] for row in rows))
+    return [
+        {column: row.get(column, np.nan) for column in columns}
+        for row in sorted(rows, key=lambda row: order.index(row["metric"]))
+    ]
+
+
+def _log_sweep(sweep: Sweep, key: str, name: str, trials: list[Trial], winner: Trial, registry: Any) -> str:
+    """A parent run with one child for each trial. Returns the parent's id."""
+    from thinslice.registry.runs import log_run
+
+    parent = log_run(
+        registry, key, f"sweep {name}", {"recipe": sweep.recipe, "search": sweep.search, "set": sweep.set}, {}
+    )
+    for trial in trials:
+        status = {FAILED: "FAILED", STOPPED: "KILLED"}.get(trial.status, "FINISHED")
+        log_run(
+            registry,
+            f"{key}/{trial.number}",
+            f"trial {trial.number}",
+            trial.point,
+            {"r": trial.r},
+            history=trial.history,
+            parent=parent,
+            status=status,
+        )
+    registry.client.set_tag(parent, "winner", f"trial {winner.number}")
+    return parent
