@@ -9,7 +9,7 @@ from typing import Any
 
 from rich import box
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from thinslice.errors import InputError
@@ -37,7 +37,7 @@ def _cell(value: Any) -> str:
 
 def _table(rows: list[dict[str, Any]]) -> None:
     columns = list(dict.fromkeys(column for row in rows for column in row))
-    table = Table(*(Text(_safe(column)) for column in columns), box=box.SIMPLE_HEAD)
+    table = Table(*(Column(Text(_safe(column))) for column in columns), box=box.SIMPLE_HEAD)
     for row in rows:
         table.add_row(*(Text(_cell(row.get(column))) for column in columns))
     Console(width=10_000, highlight=False).print(table)  # a wrapped row is better than a figure cut short

@@ -97,12 +97,15 @@ def _workbook(name: str, content: bytes) -> dict[str, list[list[str]]]:
             name, sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(content)).infolist()), MAX_BYTES, "bytes"
         )
     book = python_calamine.load_workbook(io.BytesIO(content))
-    grids = {}
+    grids, merges = {}, not name.lower().endswith(".ods")
     for about in book.sheets_metadata:
         if about.visible == python_calamine.SheetVisibleEnum.Visible:
-            sheet = book.get_sheet_by_name(about.name)
+            sheet = book.get_sheet_by_name(about.name, load_merged_cells=merges)
             _limit(name, sheet.total_height * sheet.total_width, MAX_CELLS, "cells")
             rows = sheet.to_python(skip_empty_area=False)
+            for (top, left), (bottom, _) in sheet.merged_cell_ranges if merges else ():
+                for row in rows[top + 1 : bottom + 1] if left < len(rows[0]) else ():  # one clip over its raters' rows
+                    row[left] = rows[top][left]
             grids[f"{name}, sheet {about.name}"] = [[_text(cell) for cell in row] for row in rows]
     return grids
 

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from thinslice.evaluation.metrics import average, correlations
+from thinslice.evaluation.metrics import average, correlation_gap, correlations
 
 COVERAGE = 0.9
 FEWEST_PEOPLE = 20
+GAP_LEFT = 0.024  # less than the raters' matrix is known to; closing it too would cost r for nothing
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,9 @@ def calibrate(scores: np.ndarray, labels: np.ndarray, people: np.ndarray, refere
     radius = conformal_radius(scores, labels, people)
     if len(set(people)) < FEWEST_PEOPLE or scores.shape[1] < 2:
         return Calibration(radius)
-    matrix, shift = correlation_map(scores, correlations(reference))
+    own, raters = correlations(scores), correlations(reference)
+    kept = min(1.0, GAP_LEFT / max(correlation_gap(scores, reference), 1e-9))
+    matrix, shift = correlation_map(scores, raters + kept * (own - raters))
     human = conformal_radius((scores @ matrix + shift).clip(0, 1), labels, people)
     return Calibration(radius, tuple(map(tuple, matrix.tolist())), tuple(shift.tolist()), human)
 

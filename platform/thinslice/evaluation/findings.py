@@ -66,16 +66,16 @@ def _baselines(held: HeldOut, model: dict[str, Estimate]) -> Table:
 
 def _raters(held: HeldOut) -> Table:
     """One half of the raters, and the model, each against the same other half."""
-    ratings, people = stack_ratings(held.corpus.ratings), held.corpus.people
+    (ratings, raters), people = stack_ratings(held.corpus.ratings), held.corpus.people
     if sum(len(given) > 1 for given in held.corpus.ratings) < 10:
         return []
-    firsts, seconds = (np.concatenate(side) for side in zip(*halves(ratings), strict=True))
+    firsts, seconds = (np.concatenate(side) for side in zip(*halves(ratings, raters), strict=True))
     repeats = len(firsts) // len(people)
     seconds = np.where(np.isnan(firsts), np.nan, seconds)
     human, model = (
         estimate(side, seconds, np.tile(people, repeats))["r"] for side in (firsts, np.tile(held.scores, (repeats, 1)))
     )
-    reliability = np.array([icc(ratings[:, :, trait])[1] for trait in range(ratings.shape[2])])
+    reliability = np.array([icc(ratings[:, :, trait], raters)[1] for trait in range(ratings.shape[2])])
     ceiling = np.sqrt(reliability.clip(min=0))
     return [
         {
@@ -85,7 +85,7 @@ def _raters(held: HeldOut) -> Table:
             **ends("difference", model - human, trait),
         }
         | {
-            "ICC(1,k)": float([*reliability, average(reliability)][trait]),
+            "ICC": float([*reliability, average(reliability)][trait]),
             "ceiling": float([*ceiling, average(ceiling)][trait]),
         }
         for trait, name in enumerate(trait_names(held.corpus))

@@ -7,6 +7,7 @@ import numpy as np
 from thinslice.evaluation.metrics import average, measure
 
 HALVINGS = 20
+SAME_PANEL = 0.9  # the share of all possible ratings from which raters count as one panel
 
 
 def cronbach_alpha(items: np.ndarray) -> float:  # (answers, items), already keyed
@@ -24,40 +25,54 @@ def item_rest_correlations(items: np.ndarray) -> np.ndarray:
     return measure(items, rests)["r"]
 
 
-def stack_ratings(ratings: Sequence[dict[str, np.ndarray]]) -> np.ndarray:
-    """(clips, most raters of a clip, traits), with NaN where a clip has fewer."""
-    stacked = np.full((len(ratings), max(map(len, ratings)), len(next(iter(ratings[0].values())))), np.nan)
+def stack_ratings(ratings: Sequence[dict[str, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
+    """The values (clips, most raters of a clip, traits), and the number of each one's rater; NaN and -1 for gaps."""
+    numbers = {rater: number for number, rater in enumerate(sorted({rater for given in ratings for rater in given}))}
+    shape = len(ratings), max(map(len, ratings))
+    values, raters = np.full((*shape, len(next(iter(ratings[0].values())))), np.nan), np.full(shape, -1)
     for clip, given in enumerate(ratings):
-        stacked[clip, : len(given)] = [given[rater] for rater in sorted(given)]
-    return stacked
+        values[clip, : len(given)], raters[clip, : len(given)] = list(given.values()), [numbers[name] for name in given]
+    return values, raters
 
 
-def icc(ratings: np.ndarray) -> tuple[float, float]:  # (clips, raters), with NaN for gaps
-    """ICC(1) and ICC(1,k): the reliability of one rater and of the raters' mean. Raters may differ between clips."""
-    ratings = ratings[(~np.isnan(ratings)).any(1)]
-    counts = (~np.isnan(ratings)).sum(1)
-    total, clips, means = counts.sum(), len(counts), average(ratings)
-    if clips < 2 or total == clips:
+def icc(ratings: np.ndarray, raters: np.ndarray) -> tuple[float, float]:  # both (clips, raters of a clip)
+    """The reliability of one rater, and of the raters' mean.
+
+    Where the same raters rated nearly every clip, their leniency cancels out of the labels, and these are ICC(3,1)
+    and ICC(3,k). Where raters differ between clips it does not, and these are ICC(1,1) and ICC(1,k).
+    """
+    rated = (~np.isnan(ratings)).any(1)
+    ratings, raters = ratings[rated], raters[rated]
+    known = ~np.isnan(ratings)
+    counts = known.sum(1)
+    total, clips, panel = counts.sum(), len(counts), len(np.unique(raters[known]))
+    freedom = total - clips
+    if clips < 2 or not freedom:
         return np.nan, np.nan
+    if total >= SAME_PANEL * clips * panel:
+        offsets = np.bincount(raters[known], (ratings - average(ratings)[:, None])[known])
+        ratings, freedom = (
+            ratings - (offsets / np.maximum(np.bincount(raters[known]), 1))[raters.clip(0, len(offsets) - 1)],
+            freedom - panel + 1,
+        )
+    means = average(ratings)
     between = (counts * (means - np.nanmean(ratings)) ** 2).sum() / (clips - 1)
-    within = np.nansum((ratings - means[:, None]) ** 2) / (total - clips)
-    raters = (total - (counts**2).sum() / total) / (clips - 1)
+    within = np.nansum((ratings - means[:, None]) ** 2) / max(freedom, 1)
+    each = (total - (counts**2).sum() / total) / (clips - 1)
     if not between:
         return np.nan, np.nan
-    return float((between - within) / (between + (raters - 1) * within)), float((between - within) / between)
+    return float((between - within) / (between + (each - 1) * within)), float((between - within) / between)
 
 
-def halves(ratings: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Several ways to split each clip's raters into two equal halves, as the means of both."""
+def halves(ratings: np.ndarray, raters: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Several ways to split the raters into two equal halves, as each clip's means of both."""
     random = np.random.default_rng(0)
     present = ~np.isnan(ratings).all(2)
     half = present.sum(1, keepdims=True) // 2
     pairs = []
     for _ in range(HALVINGS):
-        ranks = np.where(present, random.random(present.shape), 2).argsort(1).argsort(1)
-        first, second = (
-            average(np.where(side[..., None], ratings, np.nan), 1)
-            for side in (ranks < half, (ranks >= half) & (ranks < 2 * half))
-        )
+        ranks = np.where(present, random.random(raters.max() + 1)[raters], 2).argsort(1).argsort(1)
+        sides = ranks < half, (ranks >= half) & (ranks < 2 * half)
+        first, second = (average(np.where(side[..., None], ratings, np.nan), 1) for side in sides)
         pairs.append((first, second))
     return pairs

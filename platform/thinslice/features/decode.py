@@ -26,11 +26,11 @@ TOO_LONG = f"it is longer than the limit of {MAX_SECONDS // 3600} hours"
 
 def decode(request: Request, sound: IO[bytes], alive: Callable[[], object]) -> Recording:
     """Write the samples to `sound`, and call `alive` at each packet."""
-    if os.path.getsize(request.path) == 0:
-        raise Unreadable("the file is empty")
-    if request.views == ("still",):
-        return _still(request)
     with open(request.path, "rb") as file:
+        if not file.peek(1):
+            raise Unreadable("the file is empty")
+        if request.views == ("still",):
+            return _still(request)
         try:
             container = av.open(_Nameless(file), options=OPTIONS, metadata_errors="ignore")
         except av.FFmpegError:

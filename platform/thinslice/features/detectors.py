@@ -37,20 +37,22 @@ def _yunet(weights: bytes) -> Detector:
 def _cascade() -> Detector:
     cascade = cv2.CascadeClassifier(cv2.data.haarcascades + "haarcascade_frontalface_alt2.xml")
 
-    def search(grey: np.ndarray, smallest: float, largest: float, left: int = 0, top: int = 0) -> list[Face]:
-        boxes = cascade.detectMultiScale(grey, 1.15, 3, 0, (int(smallest),) * 2, (int(largest),) * 2)
+    def search(grey: np.ndarray, step: float, smallest: float, largest: float) -> list[Face]:
+        boxes = cascade.detectMultiScale(grey, step, 3, 0, (int(smallest),) * 2, (int(largest),) * 2)
         # Sorted, because the order varies with OpenCV's threads; scaled to the size that YuNet gives the same face.
-        return sorted((float(left + x + w / 2), float(top + y + h / 2), float(0.9 * w)) for x, y, w, h in boxes)
+        return sorted((float(x + w / 2), float(y + h / 2), float(0.9 * w)) for x, y, w, h in boxes)
+
+    def search_near(grey: np.ndarray, near: Face) -> list[Face]:
+        """In fine steps, which a small window makes cheap, so that the box does not jump from picture to picture."""
+        x, y, size = near
+        left, top = max(0, int(x - 1.2 * size)), max(0, int(y - 1.2 * size))
+        found = search(grey[top : int(y + 1.2 * size), left : int(x + 1.2 * size)], 1.05, 0.7 * size, 1.7 * size)
+        return [(left + x, top + y, size) for x, y, size in found[:1]]
 
     def detect(picture: np.ndarray, near: Face | None) -> list[Face]:
         grey = cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY)
-        if near:
-            x, y, size = near
-            left, top = max(0, int(x - 1.2 * size)), max(0, int(y - 1.2 * size))
-            if found := search(
-                grey[top : int(y + 1.2 * size), left : int(x + 1.2 * size)], 0.8 * size, 1.6 * size, left, top
-            ):
-                return found
-        return search(grey, 24, max(grey.shape))
+        if near and (found := search_near(grey, near)):
+            return found
+        return [(search_near(grey, face) or [face])[0] for face in search(grey, 1.12, 24, max(grey.shape))]
 
     return detect

@@ -10,9 +10,9 @@ from thinslice.features.detectors import Detector, Face
 
 SEARCH_SIDE = 320  # finds as many faces as the full picture does, in a tenth of the time
 FULL_SEARCH_EVERY = 3  # pictures; between them a detector may look only near the last face
-SAME_PERSON = 0.62  # the largest `Track.distance` that continues a track
+SAME_PERSON = 0.68  # the largest `Track.distance` that continues a track
 MAX_TRACKS = 12
-SMALLEST_FACE = 1 / 36  # of the picture's longer side; anything less is a thumbnail or a poster
+SMALLEST_FACE = 1 / 30  # of the picture's longer side; anything less is a thumbnail or a poster
 
 
 @dataclass(frozen=True)
@@ -53,9 +53,9 @@ def jpeg(picture: np.ndarray) -> bytes:
 
 
 def _colours(picture: np.ndarray, face: Face) -> np.ndarray:
-    """The colours of hair, skin and collar: enough to tell apart the few people of one video."""
-    patch = cv2.cvtColor(crop(picture, face, View(1.6, 0.06, 32, 0)), cv2.COLOR_BGR2YCrCb)
-    counts = cv2.calcHist([patch], [0, 1, 2], None, [6, 16, 16], [0, 256, 64, 192, 64, 192]).ravel()
+    """The colours of hair and skin: enough to tell apart the few people of one video."""
+    patch = cv2.cvtColor(crop(picture, face, View(1.3, 0.0, 32, 0)), cv2.COLOR_BGR2YCrCb)
+    counts = cv2.calcHist([patch], [0, 1, 2], None, [8, 32, 32], [0, 256, 64, 192, 64, 192]).ravel()
     return counts / max(counts.sum(), 1)
 
 

@@ -51,8 +51,8 @@ class HiddenUnits(_Pretraining):
         self.register_buffer("centres", torch.zeros(UNITS, 4 * BANDS))
 
     def _steps(self, bands: Packed) -> Packed:  # (T, 80) to (T / 4, 320)
-        clips = [clip[: len(clip) // 4 * 4].reshape(-1, 4 * BANDS) for clip in bands.values.split(bands.lengths)]
-        return Packed(torch.cat(clips).float(), [len(clip) for clip in clips])
+        clips = [clip[: len(clip) // 4 * 4].view(-1, 4 * BANDS) for clip in bands.values.float().split(bands.lengths)]
+        return Packed(torch.cat(clips), [len(clip) for clip in clips])
 
     def _units(self, steps: Tensor) -> Tensor:
         with torch.autocast(steps.device.type, enabled=False):

@@ -4,6 +4,7 @@ import importlib.metadata
 import os
 import tempfile
 import threading
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +50,8 @@ def save_model(target: str, folder: str, manifest: Manifest) -> None:
         ),
         ParamSchema([ParamSpec("human_correlations", "boolean", False)]),
     )
-    with tempfile.TemporaryDirectory(prefix="thinslice-") as scratch:
+    with tempfile.TemporaryDirectory(prefix="thinslice-") as scratch, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*An input example")  # an example would be someone's recording
         copy_bundle(folder, f"{scratch}/bundle")
         mlflow.pyfunc.save_model(
             target,

@@ -60,7 +60,6 @@ def fit(
         # A worker's clips may lack a modality, which leaves its encoder out of that step.
         shared = DistributedDataParallel(
             network,
-            broadcast_buffers=False,
             find_unused_parameters=len(recipe.modalities) > 1,
             gradient_as_bucket_view=True,
         )

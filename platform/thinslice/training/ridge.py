@@ -17,6 +17,7 @@ PENALTIES = 2.0 ** torch.arange(-7, 11)  # the features are scaled so that a cli
 CHUNK = 2048  # clips at a time
 LARGEST_GROUP = 256  # a person with more clips is left out in parts
 FEWEST_CLIPS = 5
+PENALTY_SPREAD = 1.0  # octaves by which a component's penalty is expected to differ from the best for all
 MIXING_SPREAD = 0.4  # how far a trait's weight for a modality is expected to lie from that of all the traits
 
 
@@ -114,20 +115,25 @@ def _solve(x: _Features, y: Tensor, people: np.ndarray) -> tuple[Tensor, Tensor,
             errors[p, rows] = torch.linalg.solve_ex(identity - leverage, y[rows] - z @ solutions[p]).result
     errors = errors.nan_to_num(0.0, 0.0, 0.0) if len(set(people)) > 1 else y.expand_as(errors)
 
-    # Traits share much, and what they share is the easiest to learn. So each principal component of the labels may
-    # have its own penalty, where that does better than one for each trait.
+    # Traits share much, and what they share is the easiest to learn. So each principal component of the labels gets
+    # a penalty of its own. Penalties are averaged by their evidence: picking one would jump from fold to fold.
     spread = y.std(0).clamp(min=1e-6)
-    components = torch.linalg.eigh((y / spread).T @ (y / spread)).eigenvectors
-    bases = torch.eye(len(spread), device=y.device), components
-    losses = [(errors / spread @ basis).square().mean(1).min(0) for basis in bases]
-    better = int(losses[1].values.sum() < losses[0].values.sum())
-    basis, best, columns = bases[better], losses[better].indices, torch.arange(len(spread), device=y.device)
+    # A penalty both filters and shrinks. One factor for each undoes the shrinking, so that it is chosen as a filter.
+    scores = (y - errors) / spread
+    gains = ((scores * y / spread).sum((1, 2)) / scores.square().sum((1, 2)).clamp(min=1e-12)).clamp(1, 2)[
+        :, None, None
+    ]
+    errors, solutions = y - gains * (y - errors), gains * solutions
+    basis = torch.linalg.eigh((y / spread).T @ (y / spread)).eigenvectors
+    losses = (errors / spread @ basis).square().mean(1).clamp(min=1e-12)  # (penalties, components)
+    octaves = torch.arange(len(PENALTIES), device=y.device) - losses.sum(1).argmin()
+    evidence = (-0.5 * x.count * losses.log() - 0.5 * (octaves[:, None] / PENALTY_SPREAD) ** 2).softmax(0)
 
-    def at_best(by_penalty: Tensor) -> Tensor:
-        return (by_penalty / spread @ basis)[best, :, columns].T @ basis.T * spread
+    def averaged(by_penalty: Tensor) -> Tensor:
+        return ((by_penalty / spread @ basis) * evidence[:, None]).sum(0) @ basis.T * spread
 
-    weight = axes @ at_best(solutions)
-    return weight * x.scale, offset - x.centre @ weight, offset + y - at_best(errors)
+    weight = axes @ averaged(solutions)
+    return weight * x.scale, offset - x.centre @ weight, offset + y - averaged(errors)
 
 
 def _people_by_size(people: np.ndarray) -> Iterator[np.ndarray]:

@@ -47,11 +47,11 @@ def score(
             )
             if r < 0
         ]
-        single, mean = (np.nan, np.nan) if agreement is None else icc(agreement[:, :, t])
+        single, mean = (np.nan, np.nan) if agreement is None else icc(agreement[0][:, :, t], agreement[1])
         traits[trait] = {
             "alpha": cronbach_alpha(items),
-            "ICC(1)": single,
-            "ICC(1,k)": mean,
+            "ICC_one_rater": single,
+            "ICC_all_raters": mean,
             "unscored": int(np.isnan(scores[trait]).sum()),
             "against_scale": against,
         }
@@ -70,10 +70,10 @@ def _relative(place: str, table: str) -> str:
     return place.removeprefix(folder) if table else place
 
 
-def _agreement(read: Answers, scores: np.ndarray) -> np.ndarray | None:
+def _agreement(read: Answers, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
     by_clip: dict[tuple[str, ...], dict[str, np.ndarray]] = {}
     for position, row in enumerate(read.rows):
         if row.get("file"):
             clip = tuple(row.get(column, "") for column in ("file", "start", "end", "audio", "face_region"))
-            by_clip.setdefault(clip, {})[row.get("rater") or str(position)] = scores[position]
+            by_clip.setdefault(clip, {})[row.get("rater") or f"row {position}"] = scores[position]
     return stack_ratings(list(by_clip.values())) if by_clip else None

@@ -1,0 +1,36 @@
+import os
+
+import pytest
+
+import thinslice
+from support import SMALL, generate
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_world(tmp_path_factory):
+    """No test sees the user's home, registry, cluster or cloud."""
+    for name in [name for name in os.environ if name.startswith(("THINSLICE_", "MLFLOW_TRACKING", "RAY_ADDRESS"))]:
+        del os.environ[name]
+    os.environ.update(XDG_DATA_HOME=str(tmp_path_factory.mktemp("data")), AWS_EC2_METADATA_DISABLED="true")
+
+
+@pytest.fixture(scope="session")
+def corpus(tmp_path_factory):
+    """A generated corpus of 50 people with two clips each."""
+    return generate(str(tmp_path_factory.mktemp("corpus")), people=50, clips=2, seconds=2.5)
+
+
+@pytest.fixture(scope="session")
+def home(tmp_path_factory):
+    return str(tmp_path_factory.mktemp("home"))
+
+
+@pytest.fixture(scope="session")
+def trained(corpus, home):
+    """The default recipe with smaller hub encoders, trained through Ray and registered as `joint`."""
+    return thinslice.train(corpus, set=SMALL | {"epochs": 4}, name="joint", home=home)
+
+
+@pytest.fixture(scope="session")
+def model(trained, home):
+    return thinslice.load("joint/1", home=home)

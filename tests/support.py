@@ -1,0 +1,158 @@
+"""What several tests share. All media made here is generated."""
+
+import csv
+import dataclasses
+import io
+import json
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import redirect_stderr, redirect_stdout
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import numpy as np
+import pytest
+
+from thinslice.cli import main
+from thinslice.config.recipe import load_recipe
+from thinslice.corpus.clips import Clip
+from thinslice.corpus.reading import read_corpus
+from thinslice.demo.corpus import generate
+from thinslice.demo.media import Looks, portrait, voice
+from thinslice.features.extract import Order, decode_all, encode
+from thinslice.features.spec import Extraction
+from thinslice.store.examples import Examples
+from thinslice.store.home import Home
+from thinslice.training.protocol import run_plan
+from thinslice.workflows.planning import make_run
+from thinslice.workflows.preparation import extraction_for, prepare
+
+__all__ = ["generate"]
+
+ROOT = Path(__file__).parents[1]
+DATA = ROOT.parent / "shared" / "data"
+needs_data = pytest.mark.skipif(not DATA.exists(), reason="the real corpora are not in ../shared/data")
+
+CASCADE = {"face_model": "cascade", "speech_model": "openai/whisper-tiny"}
+SMALL = CASCADE | {"audio.encoder": "openai/whisper-tiny", "text.encoder": "sentence-transformers/all-MiniLM-L6-v2"}
+TINY_JOINT = CASCADE | {"width": 32, "audio.layers": 1, "face.layers": 1, "text.layers": 1, "fusion_layers": 1}
+TINY_GRAM = {"network": "C(16)+G+B+D", "dense": 32, "epochs": 8, "learning_rate": 3e-3, "standardise": True}
+PLAIN = Extraction({"audio": "logmel", "face": "faces"}, {})
+
+
+def cli(*arguments):
+    """Run a command in this process. Returns its status, standard output and standard error."""
+    out, err = io.StringIO(), io.StringIO()
+    with redirect_stdout(out), redirect_stderr(err):
+        status = main([str(argument) for argument in arguments])
+    return status, out.getvalue(), err.getvalue()
+
+
+def settings(values):
+    return [part for key, value in values.items() for part in ("--set", f"{key}={json.dumps(value)}")]
+
+
+def spawn(*arguments, **options):
+    command = [sys.executable, "-m", "thinslice", *map(str, arguments)]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
+
+
+def wait_until(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.05)
+    return value
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def read_csv(path):
+    with open(path, encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def write_csv(path, rows):
+    with open(path, "w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, list(rows[0]))
+        writer.writeheader()
+        writer.writerows(rows)
+    return str(path)
+
+
+def rows_of(corpus):
+    """A corpus's rows, with paths that hold from any folder."""
+    return [row | {"file": os.path.join(os.path.dirname(corpus), row["file"])} for row in read_csv(corpus)]
+
+
+def run_of(corpus, home, config, changes):
+    recipe, clips = load_recipe(config, changes), read_corpus(corpus)
+    return make_run(prepare(clips, extraction_for(clips, recipe), recipe, Home(home)), recipe, Home(home))
+
+
+def fit_here(run, memory=1e9):
+    """Carry out a run in this process, in a folder of its own."""
+    run = dataclasses.replace(run, plan=dataclasses.replace(run.plan, folder=tempfile.mkdtemp()))
+    run_plan(run.plan, Examples(run.plan.locations, memory), lambda share, detail: None)
+    return run
+
+
+def features(path, extraction=PLAIN, **description):
+    order = Order(Clip(str(path), **description), tuple(extraction.features))
+    return encode(extraction, order, next(decode_all(extraction, [order])))
+
+
+def speech(seconds=3.0, seed=0, **manner):
+    return voice(np.random.default_rng(seed), seconds, **manner)
+
+
+def stills(seconds=3.0, fps=6, looks=None, size=(256, 192)):
+    return [portrait(looks or Looks(), *size)] * round(seconds * fps)
+
+
+def write_media(
+    path, pictures=(), sounds=(), *, fps=6, times=None, video="libx264", pixels="yuv420p", audio="aac", rate=16_000,
+    layout="mono", rotation=0, aspect=None, audio_times=None, options=None, container=None, video_options=None,
+):  # fmt: skip
+    """`sounds` has one array for each track, (samples,) or (channels, samples), at 16 kHz."""
+    with open(path, "w+b") as file, av.open(file, "w", format=container, options=options or {}) as out:
+        if pictures:
+            quiet = {"x265-params": "log-level=none"} if video == "libx265" else {}
+            stream = out.add_stream(video, fps, options=quiet | (video_options or {}))
+            (stream.height, stream.width), stream.pix_fmt = pictures[0].shape[:2], pixels
+            if times is not None:
+                stream.codec_context.time_base = Fraction(1, 1000)
+            if aspect:
+                stream.codec_context.sample_aspect_ratio = aspect
+            if rotation:
+                stream.set_display_rotation(rotation)
+        tracks = [out.add_stream(audio, rate, layout=layout) for _ in sounds]
+        packets = []
+        for number, picture in enumerate(pictures):
+            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(picture), "rgb24")
+            if times is not None:
+                frame.pts, frame.time_base = round(1000 * times[number]), Fraction(1, 1000)
+            packets += stream.encode(frame)
+        packets += stream.encode() if pictures else []
+        for track, sound in zip(tracks, sounds, strict=True):
+            frame = av.AudioFrame.from_ndarray(np.atleast_2d(sound).astype(np.float32), "fltp", layout)
+            frame.sample_rate, frame.pts, frame.time_base = 16_000, 0, Fraction(1, 16_000)
+            for packet in [*track.encode(frame), *track.encode()]:
+                if audio_times:
+                    packet.pts = packet.dts = round(audio_times(packet.pts * packet.time_base) / packet.time_base)
+                packets.append(packet)
+        out.mux(sorted(packets, key=lambda packet: packet.dts * packet.time_base))
+    return str(path)

@@ -1,0 +1,67 @@
+import pytest
+
+from thinslice import InputError
+from thinslice.config.notation import parse_network
+from thinslice.config.recipe import load_recipe
+from thinslice.config.sweep import load_sweep
+
+
+def test_the_paper_recipes_hold_the_papers_settings():
+    gram, joint = load_recipe("paper-gram"), load_recipe("paper-joint")
+    assert (gram.network, gram.dense, gram.dropout, gram.epochs) == ("C(128)+G+B+2D", 512, 0.4, 300)
+    assert (gram.optimizer, gram.learning_rate, gram.batch_size, gram.l2, gram.refit) == ("adam", 1e-4, 16, 1e-4, True)
+    assert (joint.audio.layers, joint.face.layers, joint.text.layers, joint.fusion_layers) == (4, 2, 6, 2)
+    assert (joint.width, joint.attention_heads, joint.batch_size, joint.optimizer) == (256, 4, 8, "radam")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_changes_its_base(tmp_path, encoding):
+    text = "base: paper-joint\r\nlearning_rate: 3e-4\r\naudio.layers: 2\r\nface:\r\n  layers: 1\r\nmodalities: audio, face\r\n"
+    (tmp_path / "mine.yaml").write_bytes(text.encode(encoding))
+    recipe = load_recipe(str(tmp_path / "mine.yaml"), {"epochs": 7})
+    assert (recipe.learning_rate, recipe.audio.layers, recipe.face.layers, recipe.epochs) == (3e-4, 2, 1, 7)
+    assert recipe.modalities == ("audio", "face") and "mobilenetv3" in recipe.face.encoder
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"epoch": 3}, "Did you mean 'epochs'"),
+        ({"audio.layer": 3}, "Unknown key 'audio.layer'. Did you mean 'layers'"),
+        ({"epochs": "many"}, "'epochs' must be a whole number"),
+        ({"epochs": True}, "whole number"),
+        ({"learning_rate": float("nan")}, "finite"),
+        ({"workers": 100}, "cannot share a batch"),
+        ({"modalities": "smell"}, "'audio' or 'face' or 'text'"),
+        ({"width": 30}, "multiple"),
+        ({"folds": 1}, "at least 2"),
+    ],
+)
+def test_a_wrong_value_is_named(changes, message):
+    with pytest.raises(InputError, match=message):
+        load_recipe("joint", changes)
+
+
+def test_a_key_given_twice_is_refused(tmp_path):
+    (tmp_path / "r.yaml").write_text("epochs: 3\nepochs: 4\n")
+    with pytest.raises(InputError, match="'epochs' is given twice"):
+        load_recipe(str(tmp_path / "r.yaml"))
+
+
+def test_notation():
+    assert parse_network("2C(8) + GRU(4)+B+M+2D") == ([("C", 8), ("C", 8), ("GRU", 4), ("B", 0)], "M", [("D", 0)] * 2)
+    for wrong in ("C(8)+D", "G+D", "C(8)+P+G", "C(0)+P", "C(8)+P+C(8)", "C8+P", ""):
+        with pytest.raises(InputError, match="network"):
+            parse_network(wrong)
+
+
+@pytest.mark.parametrize(("name", "trials"), [("gram", 24), ("joint", 24), ("gram-table", 9), ("joint-table", 12)])
+def test_shipped_sweeps_make_valid_recipes(name, trials):
+    sweep = load_sweep(name)
+    assert sweep.most_trials == trials and len(sweep.sample_recipes()) >= 9
+
+
+def test_set_caps_a_sweep_fixes_a_value_or_narrows_the_space():
+    sweep = load_sweep("gram", {"trials": 3, "epochs": 5, "filters": 8})
+    recipe = sweep.recipe_at({"filters": 8, "convolutions": 2, "dense_layers": 3, "learning_rate": 1e-3})
+    assert (sweep.most_trials, sweep.space["filters"], recipe.epochs, recipe.network) == (3, [8], 5, "2C(8)+G+B+3D")

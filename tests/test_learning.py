@@ -1,0 +1,134 @@
+"""What is planted in generated clips is learnt, and nothing else is."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import thinslice
+from support import (
+    SMALL,
+    TINY_GRAM,
+    TINY_JOINT,
+    fit_here,
+    read_csv,
+    rows_of,
+    run_of,
+    write_csv,
+)
+from thinslice.demo.corpus import PLANTED
+from thinslice.demo.media import Looks, portrait
+from thinslice.evaluation.metrics import measure
+from thinslice.workflows import results
+
+
+def r_by_trait(run):
+    held = results.held_out(fit_here(run))
+    return dict(
+        zip((trait.name for trait in held.corpus.traits), measure(held.scores, held.corpus.labels)["r"], strict=True)
+    )
+
+
+@pytest.mark.parametrize("modality", ["audio", "face", "text"])
+def test_each_effect_is_recovered_from_its_own_modality_and_no_other(corpus, home, trained, modality):
+    r = r_by_trait(run_of(corpus, home, "joint", SMALL | {"modalities": modality, "epochs": 1}))
+    for trait, source in PLANTED.items():
+        assert r[trait] > 0.7 if source == modality else r[trait] < 0.35
+
+
+@pytest.mark.parametrize(
+    ("config", "changes", "traits"),
+    [
+        ("paper-gram", TINY_GRAM | {"epochs": 15}, ["extraversion", "neuroticism"]),
+        (
+            "paper-joint",
+            TINY_JOINT | {"modalities": "audio,text", "learning_rate": 3e-3, "epochs": 15},
+            ["extraversion", "openness", "hexaco_honesty_humility"],
+        ),
+        (
+            "paper-joint",
+            TINY_JOINT | {"modalities": "face", "learning_rate": 1e-3, "optimizer": "adam", "epochs": 4},
+            ["conscientiousness"],
+        ),
+    ],
+)
+def test_the_papers_networks_recover_them_too(corpus, home, config, changes, traits):
+    r = r_by_trait(run_of(corpus, home, config, changes))
+    assert min(r[trait] for trait in traits) > 0.6
+
+
+def test_shuffled_labels_give_nothing(corpus, home, trained, tmp_path):
+    rows, order = rows_of(corpus), np.random.default_rng(0).permutation(50)
+    # Whole people swap labels, so a model that could recognise a person across the split would still score.
+    shuffled = [
+        row | {trait: rows[2 * order[n // 2] + n % 2][trait] for trait in PLANTED} for n, row in enumerate(rows)
+    ]
+    r = r_by_trait(run_of(write_csv(tmp_path / "t.csv", shuffled), home, "joint", SMALL | {"epochs": 2}))
+    assert np.mean([r[trait] for trait in PLANTED]) < 0.1
+
+
+def test_either_head_alone_and_clips_with_some_labels(corpus, home, trained, tmp_path):
+    rows = [
+        {key: "" if n % 4 > 1 and key.startswith("hexaco") else cell for key, cell in row.items()}
+        for n, row in enumerate(rows_of(corpus))
+    ]
+    table = write_csv(tmp_path / "t.csv", rows)
+    for heads, count in (("hexaco", 6), ("big_five", 5), ("big_five,hexaco", 11)):
+        r = r_by_trait(run_of(table, home, "joint", SMALL | {"heads": heads, "epochs": 1, "modalities": "audio,text"}))
+        assert len(r) == count and all(value > 0.6 for trait, value in r.items() if "extraversion" in trait)
+
+
+def test_hub_encoders_can_be_fine_tuned(corpus, home, tmp_path):
+    changes = SMALL | {"ridge": False, "epochs": 1, "folds": 0, "refit": False, "batch_size": 8, "width": 32}
+    changes |= {f"{modality}.frozen": False for modality in ("audio", "face", "text")}
+    table = write_csv(tmp_path / "t.csv", rows_of(corpus)[:28:2])
+    result = thinslice.train(table, set=changes, name="tuned", home=home)
+    model = thinslice.load("tuned", home=home)
+    expected = read_csv(result["report"].replace("report.html", "predictions.csv"))[0]
+    scores = model.predict(table).set_index("file")
+    assert scores.loc[expected["file"], "openness"] == pytest.approx(float(expected["openness"]), abs=1e-5)
+    assert {name: len(source.revision) for name, source in model.manifest.blueprint.sources.items()} == dict.fromkeys(
+        ("audio", "face", "text"), 40
+    )
+    from thinslice.models.hub import pretrained
+
+    tuned = model.network.encoders["audio"].front.encoder.encoder.conv1.weight
+    assert not tuned.equal(pretrained(model.manifest.sources["audio"]).encoder.conv1.weight)
+
+
+@pytest.mark.parametrize("modality", ["audio", "text", "face"])
+def test_pretraining_lowers_its_held_out_loss_and_a_recipe_starts_from_it(corpus, home, tmp_path, modality):
+    source, changes = corpus, TINY_JOINT | {"epochs": 4, "optimizer": "adam", "learning_rate": 1e-3}
+    if modality == "face":
+        for n in range(60):
+            Image.fromarray(portrait(Looks(smile=n % 2, wall=(150 + n, 180, 175)))).save(tmp_path / f"{n}.png")
+        source = write_csv(
+            tmp_path / "stills.csv", [{"file": f"{n}.png", "class": ["sad", "happy"][n % 2]} for n in range(60)]
+        )
+    result = thinslice.pretrain(source, modality=modality, set=changes, name=modality, home=home)
+    assert result["held_out_loss"] < 0.9 * result["held_out_loss_before"]
+
+    import safetensors.torch
+
+    from thinslice.store.examples import Examples
+    from thinslice.store.home import Home
+    from thinslice.training.protocol import start_network
+    from thinslice.workflows.planning import make_run
+    from thinslice.workflows.training import starting_encoders
+
+    plain = run_of(corpus, home, "paper-joint", changes)
+    recipe = plain.plan.blueprint.recipe.changed({f"{modality}.start_from": modality})
+    run = make_run(plain.prepared, recipe, Home(home), starting_encoders(recipe, Home(home)))
+    encoder = start_network(run.plan, Examples(run.plan.locations), run.plan.splits[0].train).encoders[modality]
+    stored = safetensors.torch.load_file(f"{result['bundle']}/weights.safetensors")
+    assert run.key != plain.key and all(
+        value.equal(stored[f"encoder.{name}"]) for name, value in encoder.state_dict().items()
+    )
+    assert encoder.transformer.norm.weight.requires_grad
+    with pytest.raises(thinslice.InputError, match="pretrained with width=32"):
+        make_run(
+            plain.prepared, dataclasses.replace(recipe, width=64), Home(home), starting_encoders(recipe, Home(home))
+        )
+    with pytest.raises(thinslice.InputError, match="scores nothing"):
+        thinslice.load(modality, home=home)

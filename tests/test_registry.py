@@ -1,0 +1,167 @@
+"""Versions, the champion, and a registry that is moved, lost, shared or away."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import mlflow
+import pytest
+
+import thinslice
+from support import SMALL, cli, free_port, is_listening, settings, spawn, wait_until
+from thinslice.workflows.models import models
+
+WEAK, STRONG = (SMALL | {"epochs": 0, "modalities": modalities} for modalities in ("text", "audio,face"))
+
+
+def aliases(home, name):
+    return {row["model"]: row["aliases"] for row in models(name, home=home)["versions"]}
+
+
+def test_a_run_holds_its_recipe_curves_fingerprint_and_metrics(trained):
+    client = mlflow.MlflowClient(trained["registry"], trained["registry"])
+    run = client.get_run(trained["run_id"])
+    assert run.data.params["audio.encoder"] == "openai/whisper-tiny" and len(run.data.params["data_fingerprint"]) == 24
+    assert (
+        run.data.metrics["r/openness"] == trained["metrics"]["openness"]["r"] > 0.7 < run.data.metrics["1-MAE/openness"]
+    )
+    assert len(client.get_metric_history(run.info.run_id, "validation_loss")) > 1
+    artifacts = Path(run.info.artifact_uri)
+    assert {"report.html", "predictions.csv", "metrics.csv", "model"} <= set(os.listdir(artifacts))
+    assert not [path for path in artifacts.rglob("*") if path.suffix in (".pkl", ".pt", ".pth")]
+    assert "thinslice" not in (artifacts / "model/requirements.txt").read_text()
+    assert (artifacts / "model/code/thinslice/scoring/model.py").exists()
+
+
+def test_a_rerun_starts_no_ray_and_makes_no_version(trained, corpus, home):
+    code = (
+        "import sys; from thinslice.cli import main; status = main(); assert 'ray' not in sys.modules; sys.exit(status)"
+    )
+    arguments = ["train", corpus, "--name", "joint", "--home", home, *settings(SMALL | {"epochs": 4})]
+    done = subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True)
+    assert done.returncode == 0 and "Registered joint/1." in done.stdout and "Warning" not in done.stderr, done.stderr
+
+
+def test_the_champion_moves_only_to_a_better_version(trained, corpus, home, tmp_path):
+    def train(changes, table=corpus, name="contest"):
+        return thinslice.train(table, set=changes, name=name, home=home)
+
+    assert train(WEAK)["champion"] and train(STRONG)["champion"]
+    assert train(STRONG, name="order")["champion"]
+    worse = train(WEAK, name="order")
+    assert not worse["champion"] and "thinslice models --champion order/2" in worse["champion_reason"]
+
+    mlflow.MlflowClient(trained["registry"], trained["registry"]).set_registered_model_alias("contest", "champion", "1")
+    assert not train(STRONG)["champion"] and thinslice.load("contest", home=home).name == "contest/1"
+    assert cli("models", "--champion", "contest/2", "--home", home)[0] == 0
+    assert aliases(home, "contest") == {"contest/1": [], "contest/2": ["champion"]}
+
+    fewer = train(STRONG | {"heads": "big_five"})
+    assert not fewer["champion"] and "cannot be compared" in fewer["champion_reason"]
+
+
+def test_the_champion_is_judged_by_todays_labels_on_shared_clips():
+    from thinslice.registry.champion import _compare
+
+    rising, falling = ({f"clip{n}": {"t": sign * n / 30} for n in range(20)} for sign in (1, -1))
+    assert _compare(rising, falling, rising)[0] and not _compare(rising, falling, falling)[0]
+    assert "cannot be compared" in _compare(rising, dict(list(falling.items())[:5]), rising)[1]
+
+
+@pytest.mark.parametrize(
+    "reference", ["joint", "joint@champion", "joint/1", "models:/joint/1", "models:/joint@champion", "runs:/{}/model"]
+)
+def test_ways_to_name_a_model(trained, home, reference):
+    assert thinslice.load(reference.format(trained["run_id"]), home=home).name == "joint/1"
+
+
+@pytest.mark.parametrize(
+    ("reference", "message"),
+    [("jiont", "Did you mean 'joint'"), ("joint/9", "no version 9"), ("joint@x", "no alias x"), ("a'b", "no model")],
+)
+def test_a_wrong_name_says_what_there_is(trained, home, reference, message):
+    with pytest.raises(thinslice.InputError, match=message):
+        thinslice.load(reference, home=home)
+
+
+def test_a_moved_home_and_a_lost_registry_keep_versions_and_aliases(trained, corpus, home, tmp_path):
+    for changes in (WEAK, STRONG, STRONG | {"heads": "big_five"}):
+        thinslice.train(corpus, set=changes, name="kept", home=home)
+    client = mlflow.MlflowClient(trained["registry"], trained["registry"])
+    client.delete_model_version("kept", "1")
+    client.set_registered_model_alias("kept", "paper", "3")
+    expected = {"kept/2": ["champion"], "kept/3": ["paper"]}
+    assert aliases(home, "kept") == expected
+
+    moved = shutil.copytree(home, tmp_path / "my moved home", ignore=shutil.ignore_patterns("features"))
+    uri = models(home=moved)["registry"]
+    assert aliases(moved, "kept") == expected
+    assert mlflow.MlflowClient(uri, uri).get_model_version_download_uri("kept", "2").startswith(str(moved))
+
+    shutil.copytree(Path(home, "models/kept"), tmp_path / "bare/models/kept")
+    assert aliases(tmp_path / "bare", "kept") == expected
+
+
+@pytest.fixture
+def server(tmp_path):
+    port = free_port()
+
+    def start():
+        command = [
+            sys.executable,
+            "-m",
+            "mlflow",
+            "server",
+            "--port",
+            str(port),
+            "--workers",
+            "1",
+            "--backend-store-uri",
+            f"sqlite:///{tmp_path}/server.db",
+        ]
+        environment = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_DISABLE_TELEMETRY": "true"}
+        started.append(
+            subprocess.Popen(
+                command,
+                cwd=tmp_path,
+                env=environment,
+                start_new_session=True,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+            )
+        )
+        wait_until(lambda: is_listening(port))
+
+    started = []
+    yield f"http://someone:secret@127.0.0.1:{port}", start
+    for process in started:
+        os.killpg(process.pid, 9)
+
+
+def test_a_server_that_is_away_loses_no_model_and_two_jobs_leave_it_sound(
+    trained, corpus, home, server, tmp_path, monkeypatch
+):
+    uri, start = server
+    for changes in (WEAK, STRONG):
+        thinslice.train(corpus, set=changes, name="ready", home=home)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
+    with monkeypatch.context() as impatient:
+        impatient.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+        status, _, err = cli("train", corpus, "--name", "shared", "--home", home, *settings(WEAK))
+    assert status == 1 and "The model is safe" in err and "secret" not in err
+
+    start()
+    jobs = [
+        spawn("train", corpus, "--name", "shared", "--home", home, *settings(changes))
+        for changes in (WEAK, STRONG, WEAK)
+    ]
+    outputs = [job.communicate() for job in jobs]
+    assert [job.returncode for job in jobs] == [0, 0, 0] and "secret" not in str(outputs), outputs
+    versions = models(home=home)["versions"]
+    assert sorted((row["modalities"], row["aliases"]) for row in versions) == [
+        ("audio,face", ["champion"]),
+        ("text", []),
+    ]
+    assert thinslice.load("shared", home=tmp_path / "another machine").manifest.inputs.keys() == {"audio", "face"}

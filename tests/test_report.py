@@ -1,0 +1,147 @@
+"""The report, `evaluate` and `forget`."""
+
+import io
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas
+import pytest
+
+import thinslice
+from support import SMALL, TINY_GRAM, cli, generate, read_csv, rows_of, write_csv
+from thinslice.corpus.clips import Clip, Corpus, Trait
+from thinslice.evaluation.heldout import HeldOut
+from thinslice.evaluation.report import Context, write_report
+
+
+def table(result, name):
+    return pandas.read_csv(Path(result["report"]).with_name(f"{name}.csv"))
+
+
+def test_the_report_stands_alone_and_has_every_held_out_clip(trained):
+    page = Path(trained["report"]).read_text()
+    assert (
+        page.count("data:image/svg+xml") > 25
+        and "http" not in page.replace("http-equiv", "")
+        and "generated-0" not in page
+    )
+    assert "agrees strongly" in trained["verdict"][0] and "Local Law 144" in page
+    assert table(trained, "predictions")["file"].nunique() == 100
+    assert set(table(trained, "baselines")["baseline"]) == {"training mean", "probe"}
+    assert 0.85 < table(trained, "intervals")["coverage"].iloc[-1] < 0.97
+    assert (table(trained, "modalities")["r added low"] > 0).all()
+
+
+def test_planted_leaks_are_caught_and_the_users_split_is_kept(trained, corpus, home, tmp_path):
+    rows = [row | {"split": "test" if n >= 80 or n in (1, 3, 5) else "train"} for n, row in enumerate(rows_of(corpus))]
+    rows.append(rows[10] | {"file": shutil.copy(rows[10]["file"], tmp_path), "person": "a twin", "split": "Test"})
+    result = thinslice.train(
+        write_csv(tmp_path / "t.csv", rows), config="paper-gram", set=TINY_GRAM, name="leaky", home=home
+    )
+    assert "3 clips with a person on both sides and 1 clip with an identical file" in result["verdict"][-1] + str(
+        result["verdict"]
+    )
+    assert list(table(result, "leaks")["clips"]) == [24, 20, 3, 1]
+
+
+def made_up(tmp_path, bias, group="site", has_people=True):
+    random = np.random.default_rng(0)
+    labels = random.normal(0.5, 0.1, (400, 1))
+    ratings = [
+        {
+            rater: row + offset + random.normal(0, 0.1, 1)
+            for rater, offset in zip("abcd", (-0.1, 0, 0, 0.1), strict=True)
+        }
+        for row in labels
+    ]
+    rated = np.array([np.mean(list(given.values()), axis=0) for given in ratings])
+    groups = ["A"] * 195 + ["B"] * 195 + ["<script>C"] * 10
+    clips = [Clip(str(n), f"={n}.mp4", person=f"@{n}" if has_people else "") for n in range(400)]
+    corpus = Corpus("", clips, [Trait("warmth", "<b>$warmth$")], ratings, rated, {group: groups}, has_people)
+    scores = labels - bias * (np.array(groups) == "B")[:, None]
+    held = HeldOut(
+        corpus,
+        list(map(str, range(400))),
+        ["audio"] * 400,
+        ["en", "fr"] * 200,
+        {"audio": scores},
+        np.full((400, 1), 0.5),
+    )
+    return write_report(str(tmp_path), held, Context("<i>title", {}))
+
+
+def test_a_planted_bias_is_caught_and_none_is_made_up(tmp_path):
+    biased, fair = made_up(tmp_path / "biased", 0.1), made_up(tmp_path / "fair", 0.0)
+    assert "the group B has an impact ratio" in biased["verdict"][-1] and "a wider gap" in biased["verdict"][-1]
+    assert not any("differ by site" in line for line in fair["verdict"])
+    groups = table(biased, "groups").set_index("group")
+    assert list(groups["small"]) == [True, False, False, False, False] and set(groups["column"]) == {"site", "language"}
+    assert groups["model's impact ratio"]["B"] < 0.5 < 0.8 < groups["raters' impact ratio"]["B"]
+
+
+def test_a_perfect_model_reaches_the_ceiling_and_beats_half_the_raters(tmp_path):
+    result = made_up(tmp_path, 0.0, has_people=False)
+    raters = table(result, "raters").iloc[0]
+    assert raters["ceiling"] == pytest.approx(0.8**0.5, abs=0.02) == pytest.approx(result["mean_r"], abs=0.03)
+    assert (raters["raters' r"], raters["model's r"]) == pytest.approx((2 / 3, (2 / 3) ** 0.5), abs=0.04)
+    assert any("unknown" in line for line in result["verdict"])
+
+
+def test_users_text_stays_text(tmp_path):
+    result = made_up(tmp_path, 0.1, group="<img src=x>")
+    assert not any(tag in Path(result["report"]).read_text() for tag in ("<script", "<b>", "<i>", "<img src=x"))
+    assert list(read_csv(tmp_path / "predictions.csv")[0].values())[:2] == ["./=0.mp4", "'@0"]
+
+
+def test_evaluate_matches_traits_by_name_and_leaves_out_training_files(trained, corpus, home, tmp_path):
+    fresh = rows_of(generate(str(tmp_path), people=12, clips=1, seconds=2.5, seed=1))
+    rows = [
+        {"file": row["file"], "person": f"other {n}", "transcript": row["transcript"], "interview": n % 5 + 1}
+        | {name: 1 + 4 * float(row[name.lower()]) for name in ("Openness", "EXTRAVERSION")}
+        for n, row in enumerate(fresh + rows_of(corpus)[:5])
+    ]
+    status, out, err = cli(
+        "evaluate", write_csv(tmp_path / "t.csv", rows), "--model", "joint", "--scale", "1,5", "--home", home, "--json"
+    )
+    result = json.loads(out)
+    assert (status, result["model"], result["clips"], result["left_out"]) == (
+        0,
+        "joint/1",
+        12,
+        5,
+    ) and "Using joint/1" in err
+    assert list(result["metrics"]) == ["EXTRAVERSION", "Openness", "mean"] and result["mean_r"] > 0.8
+    assert table(result, "predictions")["Openness"].between(1, 5).all()
+    assert cli("evaluate", corpus, "--model", "joint", "--home", home)[0] == 2
+
+
+def test_forget(trained, corpus, home, tmp_path, monkeypatch):
+    own = shutil.copytree(home, tmp_path / "home")
+    theirs = table(trained, "predictions").query("person == 'generated-007'")
+    transcripts = [row["transcript"] for row in read_csv(corpus) if row["person"] == "generated-007"]
+
+    def traces():
+        bundles = ("model.json",)  # a model keeps the hashes of its clips, so that it can be listed
+        marks = [text.encode() for text in (*theirs["clip"], *transcripts, "generated-007")]
+        places = (
+            path
+            for path in own.rglob("*")
+            if path.is_file() and path.name not in bundles and path.parent.name not in ("people", "forgotten")
+        )
+        return [path for path in places if any(mark in path.read_bytes() for mark in marks)]
+
+    monkeypatch.setattr("sys.stdin", io.StringIO("n\n"))
+    status, out, err = cli("forget", "Generated-007", "--home", own)
+    assert status == 0 and "2 rows of audio_states" in err and "Nothing was deleted" in out and traces()
+    assert cli("forget", "nobody", "--yes", "--home", own)[0] == cli("forget", "generated-007", "--home", own)[0] == 2
+
+    status, out, _ = cli("forget", "generated-007", "--yes", "--home", own)
+    assert status == 0 and "joint/1" in out and traces() == []
+    assert all(Path(row["file"]).exists() for row in rows_of(corpus))
+    renamed = write_csv(tmp_path / "t.csv", [row | {"person": f"{row['person']}x"} for row in rows_of(corpus)])
+    for source in (corpus, renamed):
+        result = thinslice.preprocess(source, set=SMALL, home=own)
+        assert (result["clips"], result["computed"]) == (98, 0)
+    assert traces() == []

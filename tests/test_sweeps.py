@@ -1,0 +1,52 @@
+import mlflow
+import pytest
+
+import thinslice
+from support import TINY_GRAM, TINY_JOINT
+
+
+def children(result):
+    client = mlflow.MlflowClient(result["registry"], result["registry"])
+    run = client.get_run(result["run_id"])
+    return client.search_runs([run.info.experiment_id], f"tags.`mlflow.parentRunId` = '{run.data.tags['sweep']}'")
+
+
+def test_optuna_with_asha_and_a_larger_budget_later(corpus, home):
+    small = {"dense": 16, "epochs": 9, "filters": 8}
+    first = thinslice.tune(corpus, config="gram", set=small | {"trials": 4}, name="swept", home=home)
+    second = thinslice.tune(corpus, config="gram", set=small | {"trials": 12}, name="swept", home=home)
+    assert [row["learning_rate"] for row in second["trials"][:4]] == [row["learning_rate"] for row in first["trials"]]
+    assert len({row["learning_rate"] for row in second["trials"]}) == len(children(second)) == 12
+    assert any(row["status"] == "stopped early" and row["epochs"] < 9 for row in second["trials"])
+    winner = max(second["trials"], key=lambda row: row["validation r"])
+    assert winner["status"] == "winner" and second["winner"]["learning_rate"] == winner["learning_rate"]
+    assert "leads the runner-up" in second["verdict"][-1]
+    assert thinslice.load(second["model"], home=home).manifest.blueprint.recipe.learning_rate == winner["learning_rate"]
+
+
+def test_a_trial_that_diverges_or_runs_out_of_memory_fails_alone(corpus, home, tmp_path):
+    (tmp_path / "s.yaml").write_text(
+        "recipe: paper-gram\nsearch: grid\nspace:\n  learning_rate: [1e30, 1e-3]\n  dense: [16, 10000000000000]\n"
+    )
+    changes = {key: value for key, value in TINY_GRAM.items() if key not in ("learning_rate", "dense")} | {"epochs": 2}
+    result = thinslice.tune(corpus, config=tmp_path / "s.yaml", set=changes, name="fragile", home=home)
+    statuses = [row["status"][:25] for row in result["trials"]]
+    assert statuses == ["failed: Training diverged", "failed: out of memory", "winner", "failed: out of memory"]
+    assert sorted(run.info.status for run in children(result)) == ["FAILED"] * 3 + ["FINISHED"]
+
+
+@pytest.mark.parametrize(
+    ("name", "changes", "systems"),
+    [
+        ("gram-table", {"dense": 8, "epochs": 1}, 9),
+        ("joint-table", TINY_JOINT | {"epochs": 1, "modalities": "text"}, 3),
+    ],
+)
+def test_the_papers_tables(corpus, home, name, changes, systems):
+    result = thinslice.tune(corpus, config=name, set=changes, name=name, home=home)
+    assert [row["metric"] for row in result["systems"]] == [
+        metric for metric in ("r", "1-MAE", "accuracy", "F1") for _ in range(systems)
+    ]
+    assert len(result["metrics"]) == 12 and any(
+        row["mean"] == pytest.approx(result["mean_r"]) for row in result["systems"]
+    )
