@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := .tools/uv/bin/uv
 
-.PHONY: install demo test lint drill benchmark wheel
+.PHONY: install demo test lint servers drill test-gpu benchmark wheel
 
 install: .venv/installed
 
@@ -12,7 +12,7 @@ $(UV):
 
 .venv/installed: pyproject.toml | $(UV)
 	$(UV) venv --quiet --allow-existing --python $(PYTHON) .venv
-	$(UV) pip install --quiet --python $(BIN)/python --editable '.[dev]'
+	$(UV) pip install --quiet --compile-bytecode --python $(BIN)/python --editable '.[dev]'
 	touch $@
 
 demo: install
@@ -21,8 +21,36 @@ demo: install
 test: install
 	$(BIN)/pytest
 
+# SeaweedFS and PostgreSQL, for the S3 tests and the drill. Needs micromamba.
+servers: .tools/servers/bin/weed
+
+.tools/servers/bin/weed:
+	micromamba create --quiet --yes --prefix $(CURDIR)/.tools/servers --channel conda-forge seaweedfs postgresql
+
+# Needs root and iproute2. Its namespaces have no route out, and every process in them ends with it.
+drill: install servers
+	unshare --net --pid --fork --kill-child --mount-proc $(BIN)/pytest tests/drill/drill.py $(ARGS)
+
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+benchmark: install
+	$(BIN)/python benchmarks/run.py $(ARGS)
+
+# For a GPU host. It needs torch, torchaudio, transformers, timm, pyarrow and pytest, but neither Ray nor MLflow.
+test-gpu:
+	PYTHONPATH=platform $(PYTHON) -m pytest --noconftest tests/test_loop.py
+	PYTHONPATH=platform $(PYTHON) benchmarks/run.py gram joint
+
+# Builds the wheel, installs it in a clean environment, and runs the demo with it outside the checkout.
+wheel: | $(UV)
+	$(UV) build --quiet --out-dir dist
+	set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \
+	$(UV) venv --quiet --python $(PYTHON) $$scratch/venv; \
+	$(UV) pip install --quiet --compile-bytecode --python $$scratch/venv/bin/python dist/thinslice-*.whl; \
+	cd $$scratch; export THINSLICE_HOME=$$scratch/home; \
+	venv/bin/thinslice demo --set face_model=cascade; \
+	venv/bin/thinslice predict home/demo-*/clips/generated-000-0.mp4 --model demo
