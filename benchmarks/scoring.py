@@ -38,14 +38,14 @@ def stock():
 
 @torch.inference_mode()
 def stock_features(wave, pictures):
-    """The transcript, and the pooled states. It sees the same eight moments as thinslice, but only the upper body."""
+    """The transcript, and the pooled states. It sees the same 15 moments as thinslice, but only the upper body."""
     speech, vision, language = stock()
     text = speech(wave)["text"].strip()
     mel = speech.feature_extractor(wave, sampling_rate=16_000, return_tensors="pt").input_features
     layers = torch.cat(speech.model.model.encoder(mel.to(speech.device), output_hidden_states=True).hidden_states)[
         :, : len(wave) // 320
     ]
-    seen = torch.cat(vision(evenly(pictures, 8), batch_size=8, return_tensors=True))[:, 0].mean(0)
+    seen = torch.cat(vision(evenly(pictures, 15), batch_size=8, return_tensors=True))[:, 0].mean(0)
     return text, torch.cat(
         [
             layers.mean(1).flatten().cpu(),

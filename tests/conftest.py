@@ -1,9 +1,9 @@
 import os
 
 import pytest
+from support import SMALL, generate
 
 import thinslice
-from support import SMALL, generate
 
 
 @pytest.fixture(scope="session", autouse=True)

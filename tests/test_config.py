@@ -16,7 +16,10 @@ def test_the_paper_recipes_hold_the_papers_settings():
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_file_changes_its_base(tmp_path, encoding):
-    text = "base: paper-joint\r\nlearning_rate: 3e-4\r\naudio.layers: 2\r\nface:\r\n  layers: 1\r\nmodalities: audio, face\r\n"
+    text = (
+        "base: paper-joint\r\nlearning_rate: 3e-4\r\naudio.layers: 2\r\nface:\r\n  layers: 1\r\nmodalities: audio, "
+        "face\r\n"
+    )
     (tmp_path / "mine.yaml").write_bytes(text.encode(encoding))
     recipe = load_recipe(str(tmp_path / "mine.yaml"), {"epochs": 7})
     assert (recipe.learning_rate, recipe.audio.layers, recipe.face.layers, recipe.epochs) == (3e-4, 2, 1, 7)

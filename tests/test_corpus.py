@@ -7,8 +7,8 @@ import numpy as np
 import openpyxl
 import pandas
 import pytest
-
 from support import DATA, cli, needs_data, read_csv
+
 from thinslice import InputError
 from thinslice.corpus import tables
 from thinslice.corpus.clips import Clip, Corpus
@@ -17,8 +17,15 @@ from thinslice.corpus.reading import read_corpus
 from thinslice.corpus.splits import plan_splits
 from thinslice.corpus.unrated import clips_to_score
 
-CLEAN = 'file,person,openness,transcript\nclips/José 1.mp4,007,0.25,"Ça va, très bien"\nclips/-b.WAV,NA,0.5,\nclips/c.mp4,7,,None\n'
-SEMICOLONS = "file;person;openness;transcript\nclips/José 1.mp4;007;0,25;Ça va, très bien\nclips/-b.WAV;NA;0,5;\nclips/c.mp4;7;;None\n"
+CLEAN = """file,person,openness,transcript
+clips/José 1.mp4,007,0.25,"Ça va, très bien"
+clips/-b.WAV,NA,0.5,
+clips/c.mp4,7,,None
+"""
+SEMICOLONS = (
+    "file;person;openness;transcript\nclips/José 1.mp4;007;0,25;Ça va, très bien\nclips/-b.WAV;NA;0,5;\n"
+    "clips/c.mp4;7;;None\n"
+)
 VARIANTS = {
     "bom and crlf": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
     "old mac": CLEAN.replace("\n", "\r").encode(),
@@ -148,6 +155,14 @@ def test_a_table_over_the_limit_is_refused(folder, monkeypatch):
     monkeypatch.setattr(tables, "MAX_CELLS", 5)
     with pytest.raises(InputError, match="over the limit of 5"):
         read(folder, CLEAN)
+
+
+def test_two_cells_that_span_a_huge_sheet_are_refused(folder):
+    book = openpyxl.Workbook()
+    book.active["A1"], book.active["XFD100000"] = "file", 1
+    book.save(folder / "t.xlsx")
+    with pytest.raises(InputError, match="over the limit"):
+        read_corpus(folder / "t.xlsx")
 
 
 def test_a_folder_is_scored_without_its_hidden_files(folder):

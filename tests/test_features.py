@@ -9,8 +9,6 @@ import duckdb
 import numpy as np
 import pandas
 import pytest
-
-import thinslice
 from support import (
     CASCADE,
     DATA,
@@ -26,6 +24,8 @@ from support import (
     write_csv,
     write_media,
 )
+
+import thinslice
 from thinslice.config.recipe import load_recipe
 from thinslice.features.resolve import resolve
 from thinslice.features.spec import Extraction, Row

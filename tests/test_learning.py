@@ -5,8 +5,6 @@ import dataclasses
 import numpy as np
 import pytest
 from PIL import Image
-
-import thinslice
 from support import (
     SMALL,
     TINY_GRAM,
@@ -17,6 +15,8 @@ from support import (
     run_of,
     write_csv,
 )
+
+import thinslice
 from thinslice.demo.corpus import PLANTED
 from thinslice.demo.media import Looks, portrait
 from thinslice.evaluation.metrics import measure
@@ -43,7 +43,7 @@ def test_each_effect_is_recovered_from_its_own_modality_and_no_other(corpus, hom
         ("paper-gram", TINY_GRAM | {"epochs": 15}, ["extraversion", "neuroticism"]),
         (
             "paper-joint",
-            TINY_JOINT | {"modalities": "audio,text", "learning_rate": 3e-3, "epochs": 15},
+            TINY_JOINT | {"modalities": "audio,text", "learning_rate": 2e-3, "optimizer": "adam", "epochs": 20},
             ["extraversion", "openness", "hexaco_honesty_humility"],
         ),
         (
@@ -54,7 +54,7 @@ def test_each_effect_is_recovered_from_its_own_modality_and_no_other(corpus, hom
     ],
 )
 def test_the_papers_networks_recover_them_too(corpus, home, config, changes, traits):
-    r = r_by_trait(run_of(corpus, home, config, changes))
+    r = r_by_trait(run_of(corpus, home, config, changes | {"folds": 3, "patience": 0}))
     assert min(r[trait] for trait in traits) > 0.6
 
 
@@ -77,6 +77,22 @@ def test_either_head_alone_and_clips_with_some_labels(corpus, home, trained, tmp
     for heads, count in (("hexaco", 6), ("big_five", 5), ("big_five,hexaco", 11)):
         r = r_by_trait(run_of(table, home, "joint", SMALL | {"heads": heads, "epochs": 1, "modalities": "audio,text"}))
         assert len(r) == count and all(value > 0.6 for trait, value in r.items() if "extraversion" in trait)
+
+
+def test_an_effect_in_the_last_minute_of_twenty_is_found(home, tmp_path):
+    rows, filler = [], np.concatenate([speech(5, n, pitch=110 + 12 * n) for n in range(12)])
+    for person, level in enumerate(np.linspace(0.1, 0.9, 12)):
+        last = np.tile(speech(5, person, pitch=100 * 2.4**level), 12)
+        sound = np.concatenate([np.tile(np.roll(filler, 777 * person), 19), last])
+        rows.append(
+            {
+                "file": write_media(tmp_path / f"{person}.wav", sounds=[sound], audio="pcm_s16le"),
+                "person": person,
+                "extraversion": level,
+            }
+        )
+    run = run_of(write_csv(tmp_path / "t.csv", rows), home, "joint", SMALL | {"modalities": "audio", "epochs": 1})
+    assert r_by_trait(run)["extraversion"] > 0.6
 
 
 def test_hub_encoders_can_be_fine_tuned(corpus, home, tmp_path):

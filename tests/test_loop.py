@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 import torch.distributed as dist
-
 from examples import make_network
+
 from thinslice.errors import Failure
 from thinslice.models.hardware import best_device
 from thinslice.training.batches import shuffled_batches

@@ -9,8 +9,8 @@ import av
 import cv2
 import numpy as np
 import pytest
-
 from support import DATA, PLAIN, features, needs_data, speech, stills, wait_until, write_media
+
 from thinslice.demo.media import Looks, draw_face, portrait
 from thinslice.errors import Unreadable
 from thinslice.features.decoder import Decoder

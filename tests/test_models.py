@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from examples import HEADS, make_network
 from sklearn.linear_model import Ridge as PlainRidge
 from torch import nn
 
-from examples import HEADS, make_network
 from thinslice.config.sweep import load_sweep
 from thinslice.features.spec import Row
 from thinslice.models.ridge import Ridge
@@ -187,3 +187,14 @@ def test_a_useless_modality_does_not_hurt_even_if_it_tells_people_apart():
         scores = ridge([{name: both[name][n] for name in names} for n in range(300, 600)])
         r.append(np.mean([np.corrcoef(scores[:, trait], labels[300:, trait])[0, 1] for trait in range(3)]))
     assert r[0] > 0.7 and r[1] > r[0] - 0.01
+
+
+def test_a_trait_with_few_labels_borrows_from_one_with_many():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(600, 100)).astype(np.float32)
+    truth = 0.5 + 0.01 * x @ random.normal(size=(100, 1)) + random.normal(0, 0.03, (600, 2))
+    labels, r = np.where(np.arange(400)[:, None] < [400, 30], truth[:400], np.nan), []
+    for traits in ([1], [0, 1]):
+        ridge, _ = ridge_on({"audio": x[:400]}, labels[:, traits], np.arange(400))
+        r.append(np.corrcoef(ridge([{"audio": row} for row in x[400:]])[:, -1], truth[400:, 1])[0, 1])
+    assert r[0] < 0.6 < 0.85 < r[1]

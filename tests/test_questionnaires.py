@@ -1,9 +1,9 @@
 import numpy as np
 import pandas
 import pytest
+from support import DATA, needs_data, read_csv, write_csv
 
 import thinslice
-from support import DATA, needs_data, read_csv, write_csv
 from thinslice.corpus.reading import read_corpus
 
 WORDS = ["Strongly disagree", "Disagree a little", "Neither agree nor disagree", "agree a little", "STRONGLY AGREE"]

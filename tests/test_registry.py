@@ -8,9 +8,9 @@ from pathlib import Path
 
 import mlflow
 import pytest
+from support import SMALL, cli, free_port, is_listening, settings, spawn, wait_until
 
 import thinslice
-from support import SMALL, cli, free_port, is_listening, settings, spawn, wait_until
 from thinslice.workflows.models import models
 
 WEAK, STRONG = (SMALL | {"epochs": 0, "modalities": modalities} for modalities in ("text", "audio,face"))

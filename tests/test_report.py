@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import pandas
 import pytest
+from support import SMALL, TINY_GRAM, cli, generate, read_csv, rows_of, write_csv
 
 import thinslice
-from support import SMALL, TINY_GRAM, cli, generate, read_csv, rows_of, write_csv
 from thinslice.corpus.clips import Clip, Corpus, Trait
 from thinslice.evaluation.heldout import HeldOut
 from thinslice.evaluation.report import Context, write_report
@@ -124,7 +124,7 @@ def test_forget(trained, corpus, home, tmp_path, monkeypatch):
 
     def traces():
         bundles = ("model.json",)  # a model keeps the hashes of its clips, so that it can be listed
-        marks = [text.encode() for text in (*theirs["clip"], *transcripts, "generated-007")]
+        marks = [text.encode() for text in (*theirs["clip"], *transcripts, ",generated-007,")]
         places = (
             path
             for path in own.rglob("*")

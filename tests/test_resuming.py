@@ -25,7 +25,7 @@ def interrupt(arguments, when, how=signal.SIGKILL, watch=lambda processes: None)
     wait_until(lambda: when() or job.poll() is not None)
     assert job.poll() is None, job.communicate()
     processes = psutil.Process(job.pid).children(recursive=True)
-    watch(processes)
+    watch([psutil.Process(job.pid), *processes])
     os.killpg(job.pid, how) if how == signal.SIGINT else job.send_signal(how)
 
     def is_gone(process):

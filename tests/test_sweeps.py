@@ -1,8 +1,8 @@
 import mlflow
 import pytest
+from support import TINY_GRAM, TINY_JOINT
 
 import thinslice
-from support import TINY_GRAM, TINY_JOINT
 
 
 def children(result):

@@ -17,7 +17,7 @@ import requests
 import safetensors.numpy
 from network import GATEWAY, Node, make_bridge, run
 from servers import PATH, Server, keys_under, start_s3, upload
-from support import DATA, ROOT, TINY_GRAM, generate, settings, wait_until
+from support import DATA, TINY_GRAM, generate, settings, wait_until
 
 CORPUS, TRACKING = "s3://bucket/corpus/demo.csv", f"http://{GATEWAY}:5000"
 CLIPS, AWAY_SECONDS = 120, 30

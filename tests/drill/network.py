@@ -31,7 +31,10 @@ class Node:
     def __init__(self, number, environment, logs):
         self.address, self.log = f"10.77.0.{10 + number}", Path(logs, f"node-{number}.log")
         # The hub's cache stands for the models that each node would fetch. Nothing else of a user's is shared.
-        own = "mount -t tmpfs none /tmp && mkdir /tmp/home && echo {} > /tmp/home/ray_bootstrap_config.yaml && echo ready && exec sleep infinity"
+        own = (
+            "mount -t tmpfs none /tmp && mkdir /tmp/home && echo {} > /tmp/home/ray_bootstrap_config.yaml && echo "
+            "ready && exec sleep infinity"
+        )
         self.anchor = subprocess.Popen(["unshare", "--net", "--mount", "sh", "-c", own], stdout=subprocess.PIPE)
         self.anchor.stdout.readline()
         self.enter = ["nsenter", "--net", "--mount", f"--target={self.anchor.pid}", f"--wdns={ROOT}"]

@@ -31,23 +31,46 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "paths": {"metavar": "PATH", "nargs": "+", "help": "recordings, folders, or tables with a `file` column"},
     "person": {"metavar": "PERSON", "help": "as the `person` column has it"},
     "name": {"metavar": "NAME", "nargs": "?", "help": "list this model only"},
-    "--config": {"metavar": "NAME|FILE", "help": "the recipe: joint (default), accurate, paper-joint, paper-gram or a YAML file"},
-    "--set": {"metavar": "KEY=VALUE", "action": "append", "type": _change, "help": "change one value, as in epochs=30; may be repeated"},
+    "--config": {
+        "metavar": "NAME|FILE",
+        "help": "the recipe: joint (default), accurate, paper-joint, paper-gram or a YAML file",
+    },
+    "--set": {
+        "metavar": "KEY=VALUE",
+        "action": "append",
+        "type": _change,
+        "help": "change one value, as in epochs=30; may be repeated",
+    },
     "--folds": {"metavar": "K", "type": int, "help": "cross-validate first; 0 for one held-out split"},
     "--name": {"help": "of the registered model (default: the corpus's)"},
     "--model": {"metavar": "M", "required": True, "help": "NAME (its champion), NAME@alias, NAME/3 or an MLflow URI"},
     "--traits": {"metavar": "A,B", "type": _names, "help": "label columns beyond Big Five, hexaco_* and interview"},
     "--scale": {"metavar": "LOW,HIGH", "type": _scale, "help": "the labels' scale, if it is not 0,1"},
-    "--questionnaire": {"metavar": "NAME", "required": True, "action": "extend", "type": _names, "help": "bfi10, ipip50, hexaco60 or a YAML key; two with a comma"},
+    "--questionnaire": {
+        "metavar": "NAME",
+        "required": True,
+        "action": "extend",
+        "type": _names,
+        "help": "bfi10, ipip50, hexaco60 or a YAML key; two with a comma",
+    },
     "--modality": {"choices": ["audio", "face", "text"], "help": "whose encoder to pretrain (default: audio)"},
     "--out": {"metavar": "FILE", "help": "save the table as .csv, .tsv, .xlsx or .parquet"},
     "--human-correlations": {"action": "store_true", "help": "make the traits correlate as the raters' do"},
     "--champion": {"metavar": "NAME/3", "help": "move the champion alias to this version"},
-    "--ui": {"metavar": "PORT", "nargs": "?", "const": 5000, "type": int, "help": "serve MLflow's page on this machine (default port: 5000)"},
+    "--ui": {
+        "metavar": "PORT",
+        "nargs": "?",
+        "const": 5000,
+        "type": int,
+        "help": "serve MLflow's page on this machine (default port: 5000)",
+    },
     "--yes": {"action": "store_true", "help": "delete without asking"},
-    "--home": {"metavar": "DIR|s3://...", "help": "for features, runs and models (default: THINSLICE_HOME, or your data folder)"},
+    "--home": {
+        "metavar": "DIR|s3://...",
+        "help": "for features, runs and models (default: THINSLICE_HOME, or your data folder)",
+    },
     "--json": {"action": "store_true", "help": "print one JSON object, and nothing else, on standard output"},
-}  # fmt: skip
+}
 CONFIGS = {
     "tune": "the sweep: joint (default), gram, joint-table, gram-table or a YAML file",
     "pretrain": "the recipe whose encoder is pretrained (default: paper-joint)",
@@ -83,9 +106,9 @@ def parse(arguments: list[str], *, needs_corpus: bool = True) -> dict[str, Any]:
         )
         for name in (*names.split(), "--home", "--json"):
             changes: dict[str, Any] = {"help": CONFIGS[command]} if name == "--config" and command in CONFIGS else {}
-            own.add_argument(
-                name, **ARGUMENTS[name] | changes | ({"nargs": "?"} if name == "corpus" and not needs_corpus else {})
-            )
+            if name == "corpus" and not needs_corpus:
+                changes["nargs"] = "?"
+            own.add_argument(name, **ARGUMENTS[name] | changes)
     return vars(parser.parse_args(_joined(arguments or ["--help"])))
 
 

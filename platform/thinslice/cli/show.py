@@ -73,7 +73,8 @@ def check(result: Result, options: Result) -> None:
 
 def score(result: Result, options: Result) -> None:
     _line(
-        f"{count(result['rows'], 'row')} of answers, {count(result['clips'], 'clip')}, {count(result['raters'], 'rater')}"
+        f"{count(result['rows'], 'row')} of answers, {count(result['clips'], 'clip')}, "
+        f"{count(result['raters'], 'rater')}"
     )
     _table(
         [
@@ -91,7 +92,8 @@ def score(result: Result, options: Result) -> None:
 def preprocess(result: Result, options: Result) -> None:
     having = ", ".join(f"{number:,} with {modality}" for modality, number in result["modalities"].items())
     _line(
-        f"{count(result['clips'], 'usable clip')} ({having}); {result['computed']:,} needed work, {len(result['rejects']):,} rejected."
+        f"{count(result['clips'], 'usable clip')} ({having}); {result['computed']:,} needed work, "
+        f"{len(result['rejects']):,} rejected."
     )
     for key, title in (
         ("second_face", "A second face recurs in"),
@@ -141,10 +143,12 @@ def tune(result: Result, options: Result) -> None:
 
 def pretrain(result: Result, options: Result) -> None:
     _line(
-        f"The held-out loss went from {result['held_out_loss_before']:.3f} to {result['held_out_loss']:.3f}. Registered {result['model']}."
+        f"The held-out loss went from {result['held_out_loss_before']:.3f} to {result['held_out_loss']:.3f}. "
+        f"Registered {result['model']}."
     )
     _line(
-        f"Start from it: thinslice train CORPUS --config paper-joint --set {result['modality']}.start_from={result['model']}{_home(options)}"
+        "Start from it: thinslice train CORPUS --config paper-joint --set "
+        f"{result['modality']}.start_from={result['model']}{_home(options)}"
     )
 
 
@@ -160,7 +164,8 @@ def predict(result: Result, options: Result) -> None:
     unscored = sum(bool(row["problem"]) for row in rows)
     saved = f" Saved in {result['out']}." if result["out"] else ""
     say(
-        f"{len(rows) - unscored:,} of {count(len(rows), 'clip')} scored by {result['model']}.{saved} These are impressions, not anyone's personality."
+        f"{len(rows) - unscored:,} of {count(len(rows), 'clip')} scored by {result['model']}.{saved} These are "
+        "impressions, not anyone's personality."
     )
 
 
@@ -217,7 +222,8 @@ def forget(result: Result, options: Result) -> None:
     )
     if result["models"]:
         _line(
-            f"These models were trained on them; retrain, then delete these in MLflow's page: {', '.join(result['models'])}"
+            "These models were trained on them; retrain, then delete these in MLflow's page: "
+            f"{', '.join(result['models'])}"
         )
 
 

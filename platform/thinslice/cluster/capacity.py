@@ -79,7 +79,8 @@ def wait_for(bundles: list[dict[str, float]], minutes: float) -> None:
             waited = time.monotonic() - started
             if waited > 60 * minutes:
                 raise Failure(
-                    f"The cluster gave no {wanted} in {duration(waited)}. Run the command again, or raise 'wait_minutes'."
+                    f"The cluster gave no {wanted} in {duration(waited)}. Run the command again, "
+                    "or raise 'wait_minutes'."
                 )
             say(f"Waiting for {wanted}: {duration(waited)} so far, {minutes:g} min at most.")
     finally:

@@ -5,6 +5,7 @@ import logging
 import os
 import secrets
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from pathlib import Path
 from thinslice.errors import Failure, InputError
 from thinslice.progress import say
 
+NAMESPACE = "thinslice-embedded"
 QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_DATA_DISABLE_PROGRESS_BARS": "1",
@@ -38,6 +40,9 @@ EMBEDDED = {
 
 
 def is_embedded() -> bool:
+    """False in a job, in a worker, and where the caller has joined a cluster with `ray.init` of their own."""
+    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+        return sys.modules["ray"].get_runtime_context().namespace == NAMESPACE
     return os.environ.get("RAY_ADDRESS", "local") in ("", "local")
 
 
@@ -66,9 +71,6 @@ def configure() -> None:
     """Ray reads some of these when it is imported, so this runs first."""
     for name, value in QUIET.items():
         os.environ.setdefault(name, value)
-    if is_embedded():
-        os.environ.update(EMBEDDED)
-        os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
 
 
 def connect() -> None:
@@ -82,20 +84,31 @@ def connect() -> None:
     if not is_embedded():
         try:
             ray.init(**options)
-        except ConnectionError as error:
+        except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
             raise Failure(
                 f"The Ray cluster at RAY_ADDRESS={os.environ['RAY_ADDRESS']} cannot be reached: {error}"
             ) from None
         return
     say("Starting Ray on this machine...")
+    os.environ.update(EMBEDDED)
+    os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
     short = len(tempfile.gettempdir()) < 24  # the path of a socket may have only 107 bytes
     scratch = Path(tempfile.mkdtemp(prefix="ts-", dir=None if short else "/tmp"))
-    atexit.register(lambda: (ray.shutdown(), shutil.rmtree(scratch, ignore_errors=True)))
+    atexit.register(shutil.rmtree, scratch, ignore_errors=True)
+    atexit.register(ray.shutdown)  # runs first
     workers = {"env_vars": {"HOME": str(Path.home())}}
     with _environment(embedded_environment(scratch)):
         cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
         limited = cpus if cpus != os.cpu_count() else None  # Ray heeds a container's limit, but not `taskset`
-        ray.init("local", num_cpus=limited, include_dashboard=False, runtime_env=workers, **options)
+        ray.init(
+            "local",
+            num_cpus=limited,
+            include_dashboard=False,
+            namespace=NAMESPACE,
+            _node_ip_address="127.0.0.1",
+            runtime_env=workers,
+            **options,
+        )
 
 
 def scratch_folder() -> str:
@@ -112,8 +125,8 @@ def own_error(error: BaseException) -> Exception:
         error = seen
         if type(error) in (InputError, Failure) or type(error).__module__ == "builtins":
             break
-        failures = list(getattr(error, "worker_failures", {}).values())
-        seen = next(iter(failures), None) or getattr(error, "cause", None) or error.__cause__
+        failures = [*getattr(error, "worker_failures", {}).values(), getattr(error, "controller_failure", None)]
+        seen = failures[0] or getattr(error, "cause", None) or error.__cause__
     if isinstance(error, InputError | Failure | OSError):
         return error
     lines = str(error).strip().splitlines() or [""]

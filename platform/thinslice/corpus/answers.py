@@ -48,7 +48,8 @@ def read_answers(paths: Sequence[str], questionnaires: Sequence[str]) -> Answers
     sheets = [
         (source, sheet) for source in sources for sheet in read_sheets(source, is_header, "the questionnaire's items")
     ]
-    answers, faults = Answers([], {}, {}, sources), []
+    answers = Answers([], {}, {}, sources)
+    faults: list[str] = []
     parts: dict[str, list[np.ndarray]] = {trait: [] for trait in traits}
     for source, sheet in sheets:
         used: list[str] = []
@@ -94,7 +95,8 @@ def _read_items(sheet: Sheet, key: Questionnaire, columns: dict[str, str], fault
     if key.low == 1 and (values == 0).any():  # 0 is the usual code for no answer, unless the scale starts there
         if not (values == key.high).any() and (values == 0).mean() > 0.02:
             faults.append(
-                f"{sheet.name}: the answers seem to run from 0 to {key.high - 1}, not from 1 to {key.high}. Add 1 to each."
+                f"{sheet.name}: the answers seem to run from 0 to {key.high - 1}, not from 1 to {key.high}. "
+                "Add 1 to each."
             )
         values[values == 0] = np.nan
     return dict(zip(columns, ((values - key.low) / (key.high - key.low)).T, strict=True))

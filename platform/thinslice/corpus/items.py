@@ -9,7 +9,7 @@ from thinslice.corpus.tables import number, plain
 from thinslice.errors import InputError
 from thinslice.progress import some
 
-# A prefix, the item's number and perhaps its wording; or two numbers, as in Q3_12 or BFI10_4, of which the first is prefix.
+# A prefix, the item's number and perhaps its wording. The prefix may hold a number itself, as in Q3_12 or BFI10_4.
 HEADER = re.compile(r"(\D*?(?:\d+_(?:[^\W\d_]+_?)?(?=\d+(?:_|$)))?)_?0*(\d+)r?(?:_.*)?")
 FIVE_POINTS = {
     1: ("strongly disagree", "disagree strongly", "very inaccurate"),
@@ -59,12 +59,14 @@ def match_items(key: Questionnaire, name: str, prefix: str | None, columns: list
     if whole:
         shown = some([f"{own}1 to {own}{len(groups[own])}" for own in whole])
         raise InputError(
-            f"It is not clear that {name}'s {len(numbers)} items are among {shown}. Name their prefix: --questionnaire {name}:{whole[0]}"
+            f"It is not clear that {name}'s {len(numbers)} items are among {shown}. Name their prefix: "
+            f"--questionnaire {name}:{whole[0]}"
         )
     nearest = max(groups.values(), key=lambda members: len(numbers & set(members)), default={})
     missing = sorted(numbers - set(nearest), key=int)
     raise InputError(
-        f"There is no column for these items of {name}: {some(missing, 10)}. A header holds its item's number, as in Q7 or item_07."
+        f"There is no column for these items of {name}: {some(missing, 10)}. A header holds its item's number, "
+        "as in Q7 or item_07."
     )
 
 

@@ -7,8 +7,13 @@ from collections import defaultdict
 
 from thinslice import files
 
-AUDIO_SUFFIXES = (".wav", ".flac", ".mp3", ".m4a", ".opus", ".ogg", ".oga", ".aac", ".aif", ".aiff", ".wma", ".amr", ".caf")  # fmt: skip
-VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts", ".wmv", ".flv", ".3gp", ".ogv", ".mxf")  # fmt: skip
+AUDIO_SUFFIXES = (
+    ".wav", ".flac", ".mp3", ".m4a", ".opus", ".ogg", ".oga", ".aac", ".aif", ".aiff", ".wma", ".amr", ".caf",
+)  # fmt: skip
+VIDEO_SUFFIXES = (
+    ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts", ".wmv", ".flv", ".3gp",
+    ".ogv", ".mxf",
+)  # fmt: skip
 MEDIA_SUFFIXES = AUDIO_SUFFIXES + VIDEO_SUFFIXES
 STILL_SUFFIXES = (".jpg", ".jpeg", ".png")
 

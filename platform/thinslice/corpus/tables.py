@@ -91,11 +91,18 @@ def _text(value: Any) -> str:
     return text[1:] if text[:1] == "'" and text[1:].startswith(FORMULA_STARTS) else text  # a spreadsheet's text mark
 
 
+def _check_archive(name: str, archive: zipfile.ZipFile) -> None:
+    """A small workbook can unpack to a huge one, or span a huge sheet with two cells."""
+    _limit(name, sum(part.file_size for part in archive.infolist()), MAX_BYTES, "bytes")
+    for part in (part for part in archive.namelist() if part.startswith("xl/worksheets/")):
+        if last := re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', archive.open(part).read(4096)):
+            columns = sum((letter - 64) * 26**power for power, letter in enumerate(reversed(last[1])))
+            _limit(name, columns * int(last[2]), MAX_CELLS, "cells")
+
+
 def _workbook(name: str, content: bytes) -> dict[str, list[list[str]]]:
     if not name.lower().endswith(".xls"):
-        _limit(
-            name, sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(content)).infolist()), MAX_BYTES, "bytes"
-        )
+        _check_archive(name, zipfile.ZipFile(io.BytesIO(content)))
     book = python_calamine.load_workbook(io.BytesIO(content))
     grids, merges = {}, not name.lower().endswith(".ods")
     for about in book.sheets_metadata:

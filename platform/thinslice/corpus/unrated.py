@@ -28,7 +28,7 @@ def unlabelled_corpus(source: str | os.PathLike[str]) -> Corpus:
 
 def clips_to_score(paths: Sequence[str | os.PathLike[str]]) -> list[Clip]:
     clips = []
-    for path in map(os.fspath, paths):
+    for path in (os.fspath(path) for path in paths):
         place = files.absolute(path)
         if files.is_folder(place):
             if not (inside := recordings_in(place)):

@@ -69,7 +69,9 @@ def _raters(held: HeldOut) -> Table:
     (ratings, raters), people = stack_ratings(held.corpus.ratings), held.corpus.people
     if sum(len(given) > 1 for given in held.corpus.ratings) < 10:
         return []
-    firsts, seconds = (np.concatenate(side) for side in zip(*halves(ratings, raters), strict=True))
+    # Each halving is centred, or pooling them would count one half's leniency as disagreement.
+    sides = zip(*halves(ratings, raters), strict=True)
+    firsts, seconds = (np.concatenate([half - average(half, 0) for half in side]) for side in sides)
     repeats = len(firsts) // len(people)
     seconds = np.where(np.isnan(firsts), np.nan, seconds)
     human, model = (

@@ -9,7 +9,7 @@ import numpy as np
 from thinslice.corpus.clips import Corpus
 from thinslice.evaluation.calibration import Calibration, calibrate
 
-Intervals = tuple[np.ndarray, np.ndarray, np.ndarray]  # scores, low ends, high ends
+Intervals = tuple[np.ndarray, ...]  # scores, low ends, high ends
 
 
 def set_name(modalities: Iterable[str]) -> str:
@@ -53,7 +53,7 @@ class HeldOut:
         """Set the intervals of these clips."""
         self.plain, self.human = (
             ends or tuple(np.full_like(self.scores, np.nan) for _ in range(3)) for ends in (self.plain, self.human)
-        )  # type: ignore[assignment]
+        )
         for name, calibration in calibrations.items():
             own = (np.array(self.present) == name) & rows
             for ends, human in ((self.plain, False), (self.human, True)):

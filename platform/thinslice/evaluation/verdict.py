@@ -57,17 +57,20 @@ def _rivals(tables: dict[str, Table]) -> list[str]:
     mean = rows["training mean", "1-MAE"]
     words = "better than", "worse than", "not measurably different from"
     lines = [
-        f"Its 1-MAE of {mean['model']:.3f} is {compared(mean, words)} the {mean['its value']:.3f} of always guessing the training mean."
+        f"Its 1-MAE of {mean['model']:.3f} is {compared(mean, words)} the {mean['its value']:.3f} of always guessing "
+        "the training mean."
     ]
     if probe := rows.get(("probe", "r")):
         lines.append(
-            f"Its r is {compared(probe, words)} the {probe['its value']:.2f} of the probe, a ridge regression on frozen encoders."
+            f"Its r is {compared(probe, words)} the {probe['its value']:.2f} of the probe, "
+            "a ridge regression on frozen encoders."
         )
     if "raters" in tables:
         row = tables["raters"][-1]
         model, raters = row["model's r"], row["raters' r"]
         lines.append(
-            f"Against half of the raters it reaches r {model:.2f}, {compared(row, words)} the other half's {raters:.2f}."
+            f"Against half of the raters it reaches r {model:.2f}, "
+            f"{compared(row, words)} the other half's {raters:.2f}."
         )
     return lines
 

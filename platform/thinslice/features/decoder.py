@@ -34,7 +34,7 @@ class Decoder:
         with theirs:
             self.child = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__, str(self.stall_seconds)],
-                stdin=theirs,
+                stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 env=environment,

@@ -21,7 +21,7 @@ from thinslice.models.hardware import best_device, has_fast_bf16
 from thinslice.models.sources import Source
 
 MAX_STEPS = 128  # a longer clip's steps are pooled more coarsely
-FEWEST_PICTURES, MOST_PICTURES, SECONDS_A_PICTURE = 8, 256, 4
+FEWEST_PICTURES, MOST_PICTURES = 15, 255  # between these, one a second
 TEXT_SECONDS = 15  # a transcript is read in passages of this much speech
 FASTEST_SPEECH = 12  # tokens a second; a transcript that is denser covers more than its clip
 TOKENS_A_STEP = 8
@@ -91,7 +91,7 @@ def audio_states(source: Source, sound: Sound) -> States:
 @torch.inference_mode()
 def face_states(source: Source, crops: dict[str, list[bytes]], seconds: float) -> States:
     """A step for each picture, from the head and the upper body; the layers, averaged over the pictures."""
-    most = min(MOST_PICTURES, max(FEWEST_PICTURES, round(seconds / SECONDS_A_PICTURE)))
+    most = min(MOST_PICTURES, max(FEWEST_PICTURES, round(seconds) | 1))
     steps, summaries = [], []
     for view, jpegs in crops.items():
         pictures = np.stack(

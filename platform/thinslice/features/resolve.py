@@ -42,7 +42,8 @@ def _detector(choice: str, download: bool) -> bytes:
             raise InputError(f"YuNet could not be fetched from {YUNET[0]}. Use --set face_model=FILE.onnx.") from None
         if download:
             say(
-                "YuNet could not be fetched, so faces are found with OpenCV's cascade. --set face_model=FILE.onnx uses a copy."
+                "YuNet could not be fetched, so faces are found with OpenCV's cascade. "
+                "--set face_model=FILE.onnx uses a copy."
             )
         return b""
 

@@ -12,6 +12,7 @@ from thinslice.models.layers import Standardise
 class Ridge(nn.Module):
     mean: Tensor  # (traits,)
     mixing: Tensor  # (sets of modalities, modalities, traits); bit m of the set says whether modality m is there
+    sharing: Tensor  # (traits, traits): what a trait with few labels borrows from those with many
 
     def __init__(self, summaries: Mapping[str, int], traits: int) -> None:
         super().__init__()
@@ -20,6 +21,7 @@ class Ridge(nn.Module):
         self.linear = nn.ModuleList(nn.Linear(summaries[modality], traits) for modality in self.modalities)
         self.register_buffer("mean", torch.zeros(traits))
         self.register_buffer("mixing", torch.zeros(2 ** len(summaries), len(summaries), traits))
+        self.register_buffer("sharing", torch.eye(traits))
         self.requires_grad_(False)
 
     def forward(self, clips: Sequence[Mapping[str, np.ndarray]]) -> Tensor:  # each clip's summaries to (B, traits)
@@ -38,4 +40,4 @@ class Ridge(nn.Module):
     def mix(self, parts: Tensor) -> Tensor:  # (B, modalities, traits), NaN where absent, to (B, traits)
         bits = 2 ** torch.arange(parts.shape[1], device=parts.device)
         present = (~parts.isnan().all(2) * bits).sum(1)
-        return self.mean + (self.mixing[present] * parts.nan_to_num()).sum(1)
+        return self.mean + (self.mixing[present] * parts.nan_to_num()).sum(1) @ self.sharing

@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import os
+import shutil
 import tempfile
 import threading
 import warnings
@@ -13,6 +14,7 @@ import pandas
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 
+from thinslice.config.typed import SHIPPED
 from thinslice.corpus.cells import read_description
 from thinslice.corpus.clips import Clip
 from thinslice.scoring.bundle import Manifest, copy_bundle
@@ -61,6 +63,7 @@ def save_model(target: str, folder: str, manifest: Manifest) -> None:
             signature=signature,
             pip_requirements=[f"{name}=={importlib.metadata.version(name).split('+')[0]}" for name in REQUIREMENTS],
         )
+    shutil.copytree(SHIPPED, f"{target}/code/thinslice/configs", dirs_exist_ok=True)  # a checkout keeps them apart
 
 
 class _Served:

@@ -34,7 +34,7 @@ def open_run(connection: Connection, key: str, name: str) -> Any:
 
 
 def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
-    flat = {}
+    flat: dict[str, str] = {}
     for key, value in values.items():
         if isinstance(value, Mapping):
             flat |= flattened(value, f"{prefix}{key}.")
@@ -51,7 +51,7 @@ def log_values(
     history: Iterable[Mapping[str, float]] = (),
 ) -> None:
     now = int(time.time() * 1000)
-    points = [(name, value, 0) for name, value in metrics.items()]
+    points = [(name, value, 0.0) for name, value in metrics.items()]
     points += [(name, value, entry["epoch"]) for entry in history for name, value in entry.items() if name != "epoch"]
     named = ((re.sub(r"[^\w\-./ ]", "_", name), value, step) for name, value, step in points if value == value)
     connection.client.log_batch(

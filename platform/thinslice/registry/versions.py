@@ -186,7 +186,8 @@ def find(connection: Connection, reference: str) -> Version:
     if wanted not in versions:
         choices = [f"{name}@{alias}" for alias in aliases] + [str(version) for version in versions.values()]
         raise InputError(
-            f"'{name}' has no {f'version {number}' if number else f'alias {alias or CHAMPION}'}. It has: {', '.join(choices) or 'nothing'}."
+            f"'{name}' has no {f'version {number}' if number else f'alias {alias or CHAMPION}'}. It has: "
+            f"{', '.join(choices) or 'nothing'}."
         )
     return versions[wanted]
 

@@ -92,7 +92,8 @@ def read_extraction(folder: str, manifest: Manifest) -> Extraction:
     extraction = Extraction(manifest.inputs, manifest.sources, detector)
     if extraction.detector_name != manifest.detector:
         raise InputError(
-            f"The model in {folder} was trained with the face detector {manifest.detector}, which is missing or changed."
+            f"The model in {folder} was trained with the face detector {manifest.detector}, "
+            "which is missing or changed."
         )
     for feature, version in manifest.feature_versions.items():
         check_format(version, VERSIONS.get(feature, 0), f"This model's feature '{feature}'")

@@ -76,7 +76,8 @@ class Model:
     def require_human_correlations(self) -> None:
         if len(self.manifest.traits) > 1 and not any(known.matrix for known in self.manifest.calibrations.values()):
             raise InputError(
-                f"Human correlations need {FEWEST_PEOPLE} held-out people, and {self.name} had fewer. Train with --folds 5."
+                f"Human correlations need {FEWEST_PEOPLE} held-out people, and {self.name} had fewer. "
+                "Train with --folds 5."
             )
 
     def score(self, clips: Sequence[Clip], decoded: Iterable[Decoded], human: bool = False) -> Iterator[dict[str, Any]]:
@@ -118,7 +119,8 @@ class Model:
         seconds, (shortest, longest) = max(row.seconds for row in rows.values()), data.seconds
         if seconds and longest and not shortest / FAR <= seconds <= longest * FAR:
             notes.append(
-                f"it lasts {duration(seconds)}, but the training clips lasted {duration(shortest)} to {duration(longest)}"
+                f"it lasts {duration(seconds)}, but the training clips lasted {duration(shortest)} to "
+                f"{duration(longest)}"
             )
         spoken = rows["text"].language if "text" in rows else ""
         if spoken and data.languages and spoken not in data.languages:

@@ -65,7 +65,7 @@ def _steps(row: Row, network: Network) -> np.ndarray:
     if row.values is not None:
         return row.values
     if row.images:
-        return np.stack([Image.open(io.BytesIO(image), formats=["JPEG"]) for image in row.images])
+        return np.stack([np.asarray(Image.open(io.BytesIO(image), formats=["JPEG"])) for image in row.images])
     return np.array(network.tokenize(row.text), np.int64)
 
 

@@ -1,6 +1,7 @@
 """Adam and RAdam, both on the fused kernel."""
 
 import math
+from typing import Any
 
 import torch
 
@@ -14,7 +15,7 @@ HUGE = 1e9
 def make_optimizer(network: Network, recipe: Recipe) -> torch.optim.Adam:
     """Adam's `weight_decay` adds l2·θ to the gradient, which is the papers' term l2·‖θ‖²/2 on each layer's weights."""
     trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
-    groups = [
+    groups: list[dict[str, Any]] = [
         {"params": [parameter for parameter in trained if parameter.ndim > 1], "weight_decay": recipe.l2},
         {"params": [parameter for parameter in trained if parameter.ndim <= 1]},
     ]

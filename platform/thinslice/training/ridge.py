@@ -5,11 +5,13 @@ no clip is set aside, and a modality that says nothing about new people gets no 
 """
 
 from collections.abc import Iterator
+from typing import cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from thinslice.models.layers import Standardise
 from thinslice.models.ridge import Ridge
 from thinslice.training.loop import Data
 
@@ -17,6 +19,7 @@ PENALTIES = 2.0 ** torch.arange(-7, 11)  # the features are scaled so that a cli
 CHUNK = 2048  # clips at a time
 LARGEST_GROUP = 256  # a person with more clips is left out in parts
 FEWEST_CLIPS = 5
+PLENTY = 1.5  # times as many labels
 PENALTY_SPREAD = 1.0  # octaves by which a component's penalty is expected to differ from the best for all
 MIXING_SPREAD = 0.4  # how far a trait's weight for a modality is expected to lie from that of all the traits
 
@@ -29,9 +32,8 @@ def fit_ridge(ridge: Ridge, data: Data, people: np.ndarray) -> Tensor:
     ridge.mean.copy_(labels.nanmean(0).nan_to_num(0.5))
     targets = labels - ridge.mean
     parts = torch.full((len(labels), len(ridge.modalities), labels.shape[1]), torch.nan, device=device)
-    for m, (modality, standardise, linear) in enumerate(
-        zip(ridge.modalities, ridge.standardise, ridge.linear, strict=True)
-    ):
+    for m, modality in enumerate(ridge.modalities):
+        standardise, linear = cast(Standardise, ridge.standardise[m]), cast(torch.nn.Linear, ridge.linear[m])
         rows, summaries = _summaries(data, modality, linear.in_features)
         linear.weight.zero_()
         linear.bias.zero_()
@@ -48,11 +50,13 @@ def fit_ridge(ridge: Ridge, data: Data, people: np.ndarray) -> Tensor:
                 parts[some[:, None], m, traits] = linear(standardise(block.to(device)))[:, traits]
             parts[chosen[:, None], m, traits] = left_out
     _fit_mixing(ridge, parts, targets)
+    _fit_sharing(ridge, ridge.mix(parts) - ridge.mean, targets)
     return ridge.mix(parts).cpu()
 
 
 def _summaries(data: Data, modality: str, width: int) -> tuple[np.ndarray, Tensor]:
-    rows, summaries = [], np.empty((len(data.train), width), np.float16)
+    rows: list[int] = []
+    summaries = np.empty((len(data.train), width), np.float16)
     for row, position in enumerate(data.train):
         if found := data.examples[position].get(modality):
             summaries[len(rows)] = found.summary
@@ -158,6 +162,19 @@ def _fit_mixing(ridge: Ridge, parts: Tensor, targets: Tensor) -> None:
         even = torch.full_like(moments[:1], 1 / len(members))
         pooled = _non_negative(products.sum(0, keepdim=True), moments.sum(0, keepdim=True), even, 1.0)
         ridge.mixing[present, members] = _non_negative(products, moments, pooled, MIXING_SPREAD**-2).T
+
+
+def _fit_sharing(ridge: Ridge, scores: Tensor, targets: Tensor) -> None:
+    """Correct each scarcely labelled trait's scores with those of the traits that have many more labels."""
+    known = ~targets.isnan()
+    counts = known.sum(0)
+    for trait, rows in enumerate(known.T):
+        lenders = counts >= PLENTY * counts[trait]
+        if lenders.any() and counts[trait] >= FEWEST_CLIPS:
+            lenders[trait] = True
+            x, errors = scores[rows][:, lenders], (targets - scores)[rows, trait]
+            penalty = errors.var().clamp(min=1e-8) / MIXING_SPREAD**2 * torch.eye(x.shape[1], device=x.device)
+            ridge.sharing[lenders, trait] += torch.linalg.solve(x.T @ x + penalty, x.T @ errors)
 
 
 def _non_negative(products: Tensor, moments: Tensor, prior: Tensor, strength: float) -> Tensor:

@@ -13,7 +13,8 @@ def demo_corpus(home: Place | None = None) -> str:
     place = Home.at(home)
     place.prepare()
     say(
-        "This corpus is generated: drawn faces, synthetic voices and planted effects. Its figures say nothing about real people."
+        "This corpus is generated: drawn faces, synthetic voices and planted effects. "
+        "Its figures say nothing about real people."
     )
     with stage("Generating clips"):
         return generate(place.path(f"demo-{VERSION}"))

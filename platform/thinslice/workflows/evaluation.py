@@ -77,7 +77,7 @@ def evaluate(
 
 
 def _matched(source: Place, traits: Sequence[str], scale: Scale | None, scorer: Model) -> Corpus:
-    """The corpus with the traits that the model scores. Without a `scale`, labels that are not 0 to 1 are on the model's."""
+    """With the model's traits. Without a `scale`, labels that do not lie in 0 to 1 are on the model's own."""
     own = scorer.manifest.traits
     names = [trait.name for trait in own]
     corpus = read_corpus(source, traits, scale, known=names)
@@ -124,6 +124,6 @@ def _held_out(scorer: Model, prepared: Prepared, known: np.ndarray) -> HeldOut:
         by_set={name: values[:, columns] for name, values in held.by_set.items()},
         means=held.means[:, columns],
         probe=None if held.probe is None else held.probe[:, columns],
-        plain=tuple(side[:, columns] for side in held.plain or ()),  # type: ignore[arg-type]
-        human=tuple(side[:, columns] for side in held.human or ()),  # type: ignore[arg-type]
+        plain=tuple(side[:, columns] for side in held.plain or ()),
+        human=tuple(side[:, columns] for side in held.human or ()),
     )

@@ -33,7 +33,9 @@ class Run:
 def narrowed(prepared: Prepared, recipe: Recipe) -> Prepared:
     """Keep the recipe's heads, the modalities that enough clips have, and the clips that have some of both."""
     corpus = prepared.corpus.with_traits(prepared.corpus.traits_of(recipe.heads))
-    counts = {modality: sum(modality in location for location in prepared.locations) for modality in recipe.modalities}
+    counts: dict[str, int] = {
+        modality: sum(modality in location for location in prepared.locations) for modality in recipe.modalities
+    }
     modalities = [
         modality for modality, number in counts.items() if number >= min(FEWEST_CLIPS, max(1, *counts.values()))
     ]
@@ -130,7 +132,8 @@ def _check_start(folder: str, modality: str, blueprint: Blueprint) -> str:
     ]
     if differing := [key for key in shapes[0] if shapes[0][key] != shapes[1][key]]:
         raise InputError(
-            f"{name} was pretrained with {differing[0]}={shapes[0][differing[0]]}, but this recipe has {shapes[1][differing[0]]}."
+            f"{name} was pretrained with {differing[0]}={shapes[0][differing[0]]}, "
+            f"but this recipe has {shapes[1][differing[0]]}."
         )
     return manifest.run
 

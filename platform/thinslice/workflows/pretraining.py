@@ -45,11 +45,13 @@ def pretrain(
     recipe, place = load_recipe(os.fspath(config), {**(set or {}), **fixed}), Home.at(home)
     if recipe.model != "joint" or (modality != "face" and recipe.encoder(modality).encoder):
         raise InputError(
-            "Pretraining is for the joint model's own encoders, as in --config paper-joint. Hub encoders come pretrained."
+            "Pretraining is for the joint model's own encoders, as in --config paper-joint. "
+            "Hub encoders come pretrained."
         )
     clips = unlabelled_corpus(corpus)
     name = check_model_name(name) if name else f"{model_name(None, clips)}-{modality}"
-    extraction, classes = resolve(recipe, [modality]), []
+    extraction = resolve(recipe, [modality])
+    classes: list[str] = []
     if modality == "face":
         clips, classes = _with_classes(clips)
         extraction = dataclasses.replace(extraction, inputs={"face": "still"})

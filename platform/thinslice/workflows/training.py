@@ -59,7 +59,8 @@ def read_usable(corpus: Place, traits: Sequence[str], scale: Scale | None, recip
         say(warning)
     if shared := people_on_two_sides(clips):
         say(
-            f"Your split puts {count(len(shared), 'person', 'people')} on two sides. It is kept; the report shows what that leaks."
+            f"Your split puts {count(len(shared), 'person', 'people')} on two sides. It is kept; "
+            "the report shows what that leaks."
         )
     return clips
 
