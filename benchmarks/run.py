@@ -10,6 +10,8 @@ BENCHMARKS = {
     "preprocess": "preprocessing",
     "encoders": "scoring",
     "predict": "scoring",
+    "scale": "scale",
+    "commands": "scale",
 }
 NEED_VIDEOS = ("preprocess", "encoders", "predict")
 

@@ -51,7 +51,7 @@ def scatter(held: HeldOut, metrics: Table) -> Plots:
         )
         low, high = np.nanmin([rated, scored]), np.nanmax([rated, scored])
         limits = low - 0.04 * (high - low) - 1e-6, high + 0.04 * (high - low) + 1e-6
-        with _panel(plots, f"{trait.column}: predicted against rated") as axes:
+        with _panel(plots, f"{trait.column}: predicted against rated", 2.1, 2.1) as axes:
             axes.plot(limits, limits, color=GREY, linewidth=0.7, linestyle="--")
             axes.plot(
                 rated,
@@ -64,15 +64,17 @@ def scatter(held: HeldOut, metrics: Table) -> Plots:
             )
             axes.set(title=trait.column, xlabel="Rated", ylabel="Predicted", xlim=limits, ylim=limits, aspect="equal")
             axes.locator_params(nbins=4)
-            axes.text(0.05, 0.92, f"r = {metrics[t]['r']:.2f}", transform=axes.transAxes)
+            axes.text(0.05, 0.9, f"r = {metrics[t]['r']:.2f}", transform=axes.transAxes)
     return plots
 
 
 def histograms(held: HeldOut) -> Plots:
     plots: Plots = {}
     for t, trait in enumerate(held.corpus.traits):
-        with _panel(plots, f"{trait.column}: histogram", height=1.7) as axes:
-            edges = np.linspace(0, 1, 26)
+        with _panel(plots, f"{trait.column}: histogram", 2.1, 1.5) as axes:
+            edges = np.histogram_bin_edges(
+                [value for side in (held.corpus.labels, held.scores) for value in side[:, t] if value == value], 16
+            )
             for name, values, colour in (("Rated", held.corpus.labels, RATERS), ("Predicted", held.scores, MODEL)):
                 counts = np.histogram(values[:, t][~np.isnan(values[:, t])], edges)[0]
                 axes.stairs(
@@ -86,7 +88,7 @@ def histograms(held: HeldOut) -> Plots:
                 )
             axes.set(title=trait.column, xlabel="Score", ylabel="Clips")
             axes.margins(y=0.3)
-            axes.legend(loc="upper center", fontsize=7.5, ncols=2, borderaxespad=0)
+            axes.legend(loc="upper center", fontsize=7, ncols=2, borderaxespad=0, handlelength=1, columnspacing=1)
     return plots
 
 

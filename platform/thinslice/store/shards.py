@@ -14,7 +14,7 @@ from thinslice.features.spec import Row
 from thinslice.store.home import check_format
 
 FORMAT = 1
-GROUP_BYTES = 1 << 20  # a row group is the least that can be read, so streaming wants them small
+GROUP_BYTES = 1 << 18  # a row group is the least that can be read, so streaming wants them small
 SCHEMA = pa.schema(
     [
         ("key", pa.string()),

@@ -5,6 +5,7 @@ no clip is set aside, and a modality that says nothing about new people gets no 
 """
 
 from collections.abc import Iterator
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -13,6 +14,7 @@ from torch import Tensor
 
 from thinslice.models.layers import Standardise
 from thinslice.models.ridge import Ridge
+from thinslice.store.examples import Examples
 from thinslice.training.loop import Data
 
 PENALTIES = 2.0 ** torch.arange(-7, 11)  # the features are scaled so that a clip's have a norm of about 1
@@ -57,8 +59,10 @@ def fit_ridge(ridge: Ridge, data: Data, people: np.ndarray) -> Tensor:
 def _summaries(data: Data, modality: str, width: int) -> tuple[np.ndarray, Tensor]:
     rows: list[int] = []
     summaries = np.empty((len(data.train), width), np.float16)
+    examples = data.examples
+    read = partial(examples.some, modalities=[modality]) if isinstance(examples, Examples) else examples.__getitem__
     for row, position in enumerate(data.train):
-        if found := data.examples[position].get(modality):
+        if found := read(position).get(modality):
             summaries[len(rows)] = found.summary
             rows.append(row)
     return np.array(rows, int), torch.from_numpy(summaries[: len(rows)])

@@ -1,0 +1,90 @@
+"""How time and memory grow, on generated features and tables."""
+
+import multiprocessing
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+from thinslice.config.recipe import load_recipe
+from thinslice.corpus.export import write_table
+from thinslice.corpus.splits import Split
+from thinslice.features.spec import Row
+from thinslice.models.blueprint import Blueprint
+from thinslice.store.examples import Examples
+from thinslice.store.shards import read_index, write_shard
+from thinslice.training.plan import Plan
+
+SHAPES = {"audio": (1.0, 512, 5632), "face": (1.0, 768, 6912), "text": (0.4, 384, 1536)}  # steps a second, and widths
+MEMORY = 0.5e9
+
+
+def fit_default(clips, seconds, modalities):
+    """The ridge path and one epoch of `joint`, streamed. Returns bytes a clip, seconds, and the peak memory."""
+    from thinslice.training.protocol import choose
+
+    random, written = np.random.default_rng(0), 0
+    with tempfile.TemporaryDirectory() as folder:
+        for modality in modalities:
+            rate, width, summary = SHAPES[modality]
+            values = random.normal(size=(round(rate * seconds), width)).astype(np.float16)
+            for keys in np.array_split(np.arange(clips).astype(str), clips // 32):
+                rows = {
+                    key: Row(seconds, values=values, summary=random.standard_normal(summary, np.float32))
+                    for key in keys
+                }
+                written += write_shard(f"{folder}/{modality}", rows, dict.fromkeys(rows, ""))
+        started = time.perf_counter()
+        indexes = {modality: read_index(f"{folder}/{modality}") for modality in modalities}
+        locations = [
+            {name: (key, index[key]) for name, index in indexes.items()}
+            for key in random.permutation(clips).astype(str)
+        ]
+        widths, summaries = ({modality: SHAPES[modality][part] for modality in modalities} for part in (1, 2))
+        blueprint = Blueprint(
+            load_recipe("joint", {"epochs": 1, "modalities": modalities}), ("big_five",) * 5, {}, widths, summaries
+        )
+        split = Split("final", *np.split(np.arange(clips), [clips * 9 // 10, clips]))
+        plan = Plan(folder, blueprint, locations, random.random((clips, 5)), np.arange(clips) // 10, [split])
+        choose(plan, Examples(locations, MEMORY), split)
+        return written / clips, time.perf_counter() - started, 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def scale(options):
+    print(f"\nscale: the ridge path and one epoch of `joint`, with {MEMORY / 1e9:g} GB of features in memory")
+    for clips, seconds, modalities in ((10_100, 74, list(SHAPES)), (25_000, 15, ["audio"]), (100_000, 15, ["audio"])):
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            size, taken, peak = pool.submit(fit_default, clips, seconds, modalities).result()
+        print(
+            f"  {clips:>7,} clips of {seconds} s, {'+'.join(modalities)}: {size / 1e3:.0f} kB a clip, {taken:.0f} s, "
+            f"{peak / 1e9:.1f} GB",
+            flush=True,
+        )
+
+
+def commands(options):
+    def fastest(*arguments):
+        times = []
+        for _ in range(options.rounds):
+            started = time.perf_counter()
+            subprocess.run([sys.executable, "-m", "thinslice", *arguments], check=True, capture_output=True)
+            times.append(time.perf_counter() - started)
+        return f"{np.median(times):.2f} s"
+
+    print(f"\ncommands\n  --help: {fastest('--help')}")
+    for clips in (10_000, 100_000):
+        with tempfile.TemporaryDirectory() as folder:
+            labels = np.random.default_rng(0).random((clips, 2)).tolist()
+            rows = [
+                {"file": f"{n}.mp4", "person": n // 10, "openness": a, "extraversion": b}
+                for n, (a, b) in enumerate(labels)
+            ]
+            for row in rows:
+                Path(folder, row["file"]).touch()
+            write_table(f"{folder}/clips.csv", rows)
+            print(f"  check, {clips:,} clips: {fastest('check', f'{folder}/clips.csv')}")
