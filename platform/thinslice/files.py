@@ -18,6 +18,7 @@ from pyarrow import fs
 
 from thinslice.errors import Failure
 
+Place = str | os.PathLike[str]
 P = ParamSpec("P")
 T = TypeVar("T")
 
@@ -29,7 +30,7 @@ def is_remote(place: str) -> bool:
     return place.startswith("s3://")
 
 
-def absolute(place: str | os.PathLike[str], folder: str = "") -> str:
+def absolute(place: Place, folder: str = "") -> str:
     place = os.fspath(place)
     if is_remote(place):
         return place.rstrip("/")

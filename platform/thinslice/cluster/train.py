@@ -114,6 +114,7 @@ def run_on_workers(plan: Plan, home: Home, update: Update) -> None:
         raise own_error(error) from None
     finally:
         pool.shutdown(wait=False)
+    files.delete(news)
 
 
 def _watch(running: Any, news: str, update: Update) -> None:

@@ -2,7 +2,6 @@
 
 import difflib
 import math
-import os
 import posixpath
 from collections import defaultdict
 from collections.abc import Sequence
@@ -20,6 +19,7 @@ from thinslice.corpus.layouts import read_folder
 from thinslice.corpus.paths import Finder
 from thinslice.corpus.tables import Sheet, number, plain, read_sheets
 from thinslice.errors import InputError
+from thinslice.files import Place
 from thinslice.progress import count, some
 
 SPELLINGS = {"extroversion": "extraversion", "openness_to_experience": "openness"}
@@ -41,7 +41,7 @@ class _Entry:
 
 
 def read_corpus(
-    source: str | os.PathLike[str],
+    source: Place,
     traits: Sequence[str] = (),
     scale: Scale | None = None,
     *,

@@ -13,9 +13,10 @@ from thinslice.corpus.paths import recordings_in
 from thinslice.corpus.reading import read_corpus
 from thinslice.corpus.tables import SUFFIXES
 from thinslice.errors import InputError
+from thinslice.files import Place
 
 
-def unlabelled_corpus(source: str | os.PathLike[str]) -> Corpus:
+def unlabelled_corpus(source: Place) -> Corpus:
     """A table, a known corpus, or any folder of recordings."""
     place = files.absolute(source)
     if not files.is_folder(place) or is_known_layout(place):
@@ -26,7 +27,7 @@ def unlabelled_corpus(source: str | os.PathLike[str]) -> Corpus:
     return Corpus(place, clips, [], [{} for _ in clips], np.empty((len(clips), 0)), {}, has_people=False)
 
 
-def clips_to_score(paths: Sequence[str | os.PathLike[str]]) -> list[Clip]:
+def clips_to_score(paths: Sequence[Place]) -> list[Clip]:
     clips = []
     for path in (os.fspath(path) for path in paths):
         place = files.absolute(path)

@@ -16,6 +16,7 @@ from thinslice.evaluation.calibration import FEWEST_PEOPLE
 from thinslice.evaluation.heldout import set_name
 from thinslice.features.extract import NO_SPEECH, Decoded, Order, decode_all, encode
 from thinslice.features.spec import Example, Row, why_unusable
+from thinslice.files import Place
 from thinslice.progress import duration
 from thinslice.scoring.bundle import WEIGHTS, read_extraction, read_manifest
 
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 FAR = 3  # times shorter or longer than any training clip
 STRANGE_SOUND = 2.0  # the mean square of a sound's standardised summary, which is 1 for the training clips
 
-Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+Paths = Place | Iterable[Place]
 
 
 class Model:

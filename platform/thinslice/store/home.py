@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from thinslice import files
 from thinslice.errors import InputError
+from thinslice.files import Place
 
 MODEL_NAME = re.compile(r"\w[\w.-]{0,99}")
 
@@ -21,7 +22,7 @@ class Home:
     root: str
 
     @classmethod
-    def at(cls, place: str | os.PathLike[str] | None = None) -> "Home":
+    def at(cls, place: Place | None = None) -> "Home":
         root = files.absolute(place or os.environ.get("THINSLICE_HOME") or data_folder())
         if not files.is_remote(root) and os.path.isfile(root):
             raise InputError(f"The home must be a folder, but {root} is a file.")

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from thinslice.demo.corpus import VERSION, generate
+from thinslice.files import Place
 from thinslice.progress import say, stage
 from thinslice.store.home import Home
-from thinslice.workflows.training import Place, train
+from thinslice.workflows.training import train
 
 
 def demo_corpus(home: Place | None = None) -> str:

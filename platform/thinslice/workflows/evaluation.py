@@ -12,6 +12,7 @@ from thinslice.corpus.reading import Scale, read_corpus
 from thinslice.errors import InputError
 from thinslice.evaluation.heldout import HeldOut, modality_sets, set_name
 from thinslice.evaluation.report import Context, write_report
+from thinslice.files import Place
 from thinslice.progress import count, say, stage
 from thinslice.scoring.model import Model
 from thinslice.store import people
@@ -19,7 +20,7 @@ from thinslice.store.examples import Examples
 from thinslice.store.home import Home
 from thinslice.training.plan import PROBE
 from thinslice.workflows import results
-from thinslice.workflows.models import Place, load
+from thinslice.workflows.models import load
 from thinslice.workflows.planning import fingerprint, note_clips
 from thinslice.workflows.preparation import Prepared, prepare, say_rejects
 

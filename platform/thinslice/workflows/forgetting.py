@@ -9,11 +9,11 @@ from typing import Any
 from thinslice import files
 from thinslice.corpus.clips import person_id
 from thinslice.errors import InputError
+from thinslice.files import Place
 from thinslice.scoring.bundle import is_bundle, read_manifest
 from thinslice.store import people
 from thinslice.store.home import Home
 from thinslice.store.shards import remove_rows
-from thinslice.workflows.models import Place
 
 TABLES = ("predictions.csv", "selection.csv", "rejects.csv", "clips.csv")
 

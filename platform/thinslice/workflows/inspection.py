@@ -17,12 +17,12 @@ from thinslice.corpus.unrated import unlabelled_corpus
 from thinslice.errors import InputError
 from thinslice.features.extract import SECOND_FACE, THUMBNAILS
 from thinslice.features.recording import evenly
+from thinslice.files import Place
 from thinslice.progress import count, some
 from thinslice.store.home import Home
 from thinslice.store.shards import fetch
 from thinslice.workflows.preparation import Prepared, extraction_for, prepare, require_found, say_rejects
 
-Place = str | os.PathLike[str]
 CLIPS_ON_A_SHEET = 400
 
 

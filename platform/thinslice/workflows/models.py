@@ -4,12 +4,11 @@ import os
 from typing import Any
 
 from thinslice import files
+from thinslice.files import Place
 from thinslice.progress import say
 from thinslice.scoring.bundle import is_bundle
 from thinslice.scoring.model import Model
 from thinslice.store.home import Home
-
-Place = str | os.PathLike[str]
 
 
 def locate_model(reference: str, home: Home) -> tuple[str, str]:

@@ -11,9 +11,10 @@ from thinslice.corpus.clips import Clip
 from thinslice.corpus.export import Table, check_destination, write_table
 from thinslice.corpus.unrated import clips_to_score
 from thinslice.features.extract import Decoded
+from thinslice.files import Place
 from thinslice.progress import count, say, stage
 from thinslice.scoring.model import Model
-from thinslice.workflows.models import Place, load
+from thinslice.workflows.models import load
 
 MANY = 200  # files; for fewer, starting Ray on this machine takes longer than it saves
 MANY_ON_A_CLUSTER = 16

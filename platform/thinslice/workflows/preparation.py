@@ -103,22 +103,16 @@ def is_stored(prepared: Prepared, extraction: Extraction, home: Home) -> bool:
     )
 
 
-def extraction_for(corpus: Corpus, recipe: Recipe, *, download: bool = True) -> Extraction:
+def extraction_for(corpus: Corpus, recipe: Recipe) -> Extraction:
     """What the recipe reads, less the face where no file could hold one."""
     sound_only = all(clip.file.lower().endswith(AUDIO_SUFFIXES) for clip in corpus.clips)
     modalities = [modality for modality in recipe.modalities if not (sound_only and modality == "face")]
-    return resolve(recipe, modalities or recipe.modalities, download=download)
+    return resolve(recipe, modalities or recipe.modalities)
 
 
 def prepare(corpus: Corpus, extraction: Extraction, recipe: Recipe, home: Home) -> Prepared:
     home.prepare()
-    forgotten = people.forgotten(home)
-    corpus = _without(corpus, [people.mark(_person(clip)) in forgotten for clip in corpus.clips])
-    places = [place for clip in corpus.clips if not clip.missing for place in (clip.file, clip.audio_file)]
-    contents = read_contents(home, places, _hasher(recipe))
-    corpus = _without(
-        corpus, [not _absent(clip, contents) and clip_id(clip, contents.hashes) in forgotten for clip in corpus.clips]
-    )
+    corpus, contents = _hashed(corpus, recipe, home)
     found = {position: clip for position, clip in enumerate(corpus.clips) if not _absent(clip, contents)}
     ids = {position: clip_id(clip, contents.hashes) for position, clip in found.items()}
     keys = {
@@ -128,16 +122,10 @@ def prepare(corpus: Corpus, extraction: Extraction, recipe: Recipe, home: Home) 
     people.record_clips(home, ((_person(clip), ids[position]) for position, clip in found.items()))
 
     indexes = _read_indexes(home, extraction)
-    orders = _orders(found, keys, indexes)
-    if orders:
+    if orders := _orders(found, keys, indexes):
         groups = _grouped(list(orders), [contents.sizes[order.clip.file] for order in orders.values()])
-        _run(
-            [
-                Job(home, extraction, [orders[p] for p in group], [keys[p] for p in group], [ids[p] for p in group])
-                for group in groups
-            ],
-            recipe,
-        )
+        parts = [([orders[p] for p in group], [keys[p] for p in group], [ids[p] for p in group]) for group in groups]
+        _run([Job(home, extraction, *part) for part in parts], recipe)
         indexes = _read_indexes(home, extraction)
 
     usable, locations, facts, rejects = [], [], [], []
@@ -158,6 +146,16 @@ def prepare(corpus: Corpus, extraction: Extraction, recipe: Recipe, home: Home) 
     return Prepared(
         corpus.take(usable), extraction, [ids[p] for p in usable], hashes, locations, facts, rejects, len(orders)
     )
+
+
+def _hashed(corpus: Corpus, recipe: Recipe, home: Home) -> tuple[Corpus, Contents]:
+    """The corpus without those who were forgotten, whom their name or their clips' content gives away."""
+    forgotten = people.forgotten(home)
+    corpus = _without(corpus, [people.mark(_person(clip)) in forgotten for clip in corpus.clips])
+    places = [place for clip in corpus.clips if not clip.missing for place in (clip.file, clip.audio_file)]
+    contents = read_contents(home, places, _hasher(recipe))
+    gone = [not _absent(clip, contents) and clip_id(clip, contents.hashes) in forgotten for clip in corpus.clips]
+    return _without(corpus, gone), contents
 
 
 def _person(clip: Clip) -> str:

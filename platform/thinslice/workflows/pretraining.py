@@ -13,12 +13,13 @@ from thinslice.corpus.splits import plan_splits
 from thinslice.corpus.unrated import unlabelled_corpus
 from thinslice.errors import InputError
 from thinslice.features.resolve import resolve
+from thinslice.files import Place
 from thinslice.scoring.bundle import write_bundle
 from thinslice.store.home import Home, check_model_name
 from thinslice.workflows import results
 from thinslice.workflows.planning import carry_out, make_run, narrowed
 from thinslice.workflows.preparation import prepare, say_rejects
-from thinslice.workflows.training import Place, check_request, model_name, register
+from thinslice.workflows.training import check_request, model_name, register
 
 CLASS_COLUMNS = ("class", "expression", "label")
 

@@ -12,8 +12,8 @@ from thinslice.corpus.answers import Answers, read_answers
 from thinslice.corpus.export import PATH_COLUMNS, check_destination, write_table
 from thinslice.evaluation.metrics import average
 from thinslice.evaluation.reliability import cronbach_alpha, icc, item_rest_correlations, stack_ratings
+from thinslice.files import Place
 
-Place = str | os.PathLike[str]
 LEAST_ANSWERED = 0.5  # a trait needs more than this share of its items
 
 

@@ -16,6 +16,7 @@ from thinslice.corpus.splits import people_on_two_sides, plan_splits
 from thinslice.errors import InputError
 from thinslice.evaluation.report import Context, Search, write_report
 from thinslice.features.resolve import resolve
+from thinslice.files import Place
 from thinslice.progress import count, say, stage
 from thinslice.scoring.bundle import write_bundle
 from thinslice.store.home import Home, check_model_name
@@ -24,7 +25,6 @@ from thinslice.workflows.models import locate_model
 from thinslice.workflows.planning import Run, carry_out, make_run
 from thinslice.workflows.preparation import Prepared, extraction_for, is_stored, prepare, require_found, say_rejects
 
-Place = str | os.PathLike[str]
 GENERIC_NAMES = ("clips", "corpus", "data", "labels", "ratings", "scores", "table")
 
 

@@ -19,6 +19,7 @@ from thinslice.evaluation.findings import ends, trait_names
 from thinslice.evaluation.metrics import average, estimate, measure
 from thinslice.evaluation.report import Search
 from thinslice.evaluation.verdict import figure
+from thinslice.files import Place
 from thinslice.progress import stage
 from thinslice.store.home import Home
 from thinslice.store.trials import FAILED, RUNNING, STOPPED, Ledger, Trial
@@ -26,7 +27,7 @@ from thinslice.training.plan import Plan
 from thinslice.workflows import results
 from thinslice.workflows.planning import Run, fingerprint, make_run, note_clips
 from thinslice.workflows.preparation import Prepared
-from thinslice.workflows.training import Place, finish, model_name, prepare_for_training, read_usable, starting_encoders
+from thinslice.workflows.training import finish, model_name, prepare_for_training, read_usable, starting_encoders
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,90 @@
+"""What pretraining and joint heads do to accuracy. Each difference has a paired interval over people."""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+import pandas
+from PIL import Image
+
+import thinslice
+from thinslice.demo.corpus import generate
+from thinslice.demo.media import Looks, portrait
+from thinslice.evaluation.metrics import estimate
+from thinslice.store.home import Home
+
+SMALL = {"width": 128, "fusion_layers": 1, "audio.layers": 2, "face.layers": 1, "text.layers": 2}
+QUICK = {"batch_size": 16, "optimizer": "adam", "learning_rate": 3e-4}
+
+
+def compare(title, first, second):
+    """Two results of `train` or `tune`, on the held-out clips and traits that both have."""
+    tables = [
+        pandas.read_csv(Path(result["report"]).with_name("predictions.csv"), index_col="clip")
+        for result in (first, second)
+    ]
+    clips = tables[0].index.intersection(tables[1].index)
+    traits = [trait for trait in first["metrics"] if trait in second["metrics"] and trait != "mean"]
+    labels, people = (
+        tables[0].loc[clips, [f"{trait}_rated" for trait in traits]].to_numpy(),
+        tables[0].loc[clips, "person"].to_numpy(),
+    )
+    before, after = (estimate(table.loc[clips, traits].to_numpy(), labels, people)["r"] for table in tables)
+    difference = "{:+.3f} ({:+.3f} to {:+.3f})".format(*(after - before).at(-1))
+    print(f"{title}: r {before.value[-1]:.3f} to {after.value[-1]:.3f}, {difference}", flush=True)
+
+
+def pretraining(modality, unlabelled, corpus, epochs, options):
+    changes = SMALL | QUICK | {"face_model": options.face_model}
+    encoder = thinslice.pretrain(unlabelled, modality=modality, set=changes | {"epochs": epochs[0]})
+    print(f"{modality}: held-out loss {encoder['held_out_loss_before']:.2f} to {encoder['held_out_loss']:.2f}")
+    changes |= {"modalities": modality, "epochs": epochs[1], "learning_rate": 1e-4}
+    starts = ({}, {f"{modality}.start_from": encoder["model"]})
+    compare(
+        f"{modality}, pretrained",
+        *(thinslice.train(corpus, config="paper-joint", set=changes | start, name="study") for start in starts),
+    )
+
+
+def generated_stills(folder):
+    random, rows = np.random.default_rng(0), []
+    folder.mkdir(parents=True, exist_ok=True)
+    for number in range(300):
+        looks = Looks(
+            skin=tuple(np.array(Looks.skin) * random.uniform(0.7, 1.05)), smile=number % 3 / 2, tie=random.random()
+        )
+        Image.fromarray(portrait(looks)).save(folder / f"{number}.png")
+        rows.append({"file": f"{number}.png", "class": ["frown", "neutral", "smile"][number % 3]})
+    pandas.DataFrame(rows).to_csv(folder / "stills.csv", index=False)
+    return folder / "stills.csv"
+
+
+def heads(folder):
+    table = pandas.read_csv(generate(str(folder), people=100, clips=1, seconds=2.5))
+    table.loc[25:, [column for column in table if column.startswith("hexaco")]] = np.nan
+    table.to_csv(folder / "scarce.csv", index=False)
+    changes = ({"face_model": "cascade", "heads": own} for own in ("hexaco", "big_five,hexaco"))
+    compare(
+        "HEXACO alone, then joint", *(thinslice.train(folder / "scarce.csv", set=own, name="study") for own in changes)
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="+", choices=["audio", "text", "face", "heads"])
+    parser.add_argument("--sspnet")
+    parser.add_argument("--portraits", help="First Impressions as a table of short videos with transcripts")
+    parser.add_argument("--face-model", default="auto")
+    options, folder = parser.parse_args(), Path(Home.at().path("studies"))
+    studies = {
+        "audio": lambda: pretraining("audio", options.sspnet, options.sspnet, (12, 10), options),
+        "text": lambda: pretraining("text", options.portraits, options.portraits, (4, 3), options),
+        "face": lambda: pretraining("face", generated_stills(folder / "stills"), options.portraits, (3, 1), options),
+        "heads": lambda: heads(folder / "heads"),
+    }
+    for name in options.names:
+        studies[name]()
+
+
+if __name__ == "__main__":
+    main()
