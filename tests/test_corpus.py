@@ -1,3 +1,4 @@
+import datetime
 import io
 import json
 import pickle
@@ -42,6 +43,7 @@ VARIANTS = {
     "no extensions": CLEAN.replace(".mp4", "").replace(".WAV", "").encode(),
     "decomposed accents": unicodedata.normalize("NFD", CLEAN).encode(),
     "R's missing value": CLEAN.replace(",7,,", ",7,NA,").encode(),
+    "a row of means": (CLEAN.replace("file,", "File name,") + "Mean,,0.375,\n").encode(),
     "repeated row": (CLEAN + "clips/-b.WAV,NA,0.5,\n").encode(),
 }
 
@@ -111,6 +113,24 @@ def test_merged_cells_stand_for_each_of_their_rows(folder):
     book.save(folder / "t.xlsx")
     corpus = read_corpus(folder / "t.xlsx")
     assert (corpus.errors, corpus.clips[0].person, corpus.labels[0, 0]) == ([], "12", pytest.approx(0.3))
+
+
+def test_a_time_that_excel_may_have_misread_is_refused_and_unused_parts_are_named(folder):
+    def corpus(end):
+        book = openpyxl.Workbook()
+        for row in (
+            ["file", "openness", "Stability", "start", "end"],
+            ["clips/c.mp4", 0.2, 0.3, datetime.time(0, 1), end],
+        ):
+            book.active.append(row)
+        book.create_sheet("Wave 2").append(["video", "openness"])
+        book.save(folder / "t.xlsx")
+        return read_corpus(folder / "t.xlsx")
+
+    assert "row 2, column 'start': the spreadsheet holds 00:01:00" in corpus(datetime.time(0, 5)).errors[0]
+    exact = corpus(datetime.time(0, 1, 30))
+    assert (exact.errors, exact.clips[0].start, exact.clips[0].end) == ([], 60, 90)
+    assert "not used: Stability" in exact.warnings[-2] and "Wave 2" in exact.warnings[-1]
 
 
 def test_check_lists_every_problem_at_once(folder):

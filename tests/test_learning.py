@@ -13,7 +13,9 @@ from support import (
     read_csv,
     rows_of,
     run_of,
+    speech,
     write_csv,
+    write_media,
 )
 
 import thinslice

@@ -210,6 +210,7 @@ def test_a_late_passage_is_found_by_seeking(plain, tmp_path):
     )
     rows = features(path, start=20.0)
     assert distance(rows, plain) < 12 and np.abs(spectrum(rows) - spectrum(plain)).mean() < 0.2
+    assert "ends at 23" in features(path, start=20.0, end=90.0)["logmel"].note
     assert "after" in features(path, start=30.0)["logmel"].problem
 
 

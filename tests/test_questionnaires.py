@@ -41,7 +41,8 @@ def test_the_output_trains_as_it_is(tmp_path):
 def test_items_are_matched_by_header_and_answers_may_be_words(tmp_path, header, form):
     rows = answers()
     other = [
-        {"file": row["file"]} | {header.format(item): form(row[f"Q{item}"]) for item in range(10, 0, -1)}
+        {"file": row["file"], "Rater ID": row["rater"]}
+        | {header.format(item): form(row[f"Q{item}"]) for item in range(10, 0, -1)}
         for row in rows
     ]
     clean, varied = scored(write_csv(tmp_path / "a.csv", rows)), scored(write_csv(tmp_path / "b.csv", other))
@@ -65,6 +66,16 @@ def test_raters_as_rows_sheets_or_files_agree(tmp_path):
         assert result["traits"]["openness"]["ICC_all_raters"] == pytest.approx(
             results[0]["traits"]["openness"]["ICC_all_raters"]
         )
+
+
+def test_a_qualtrics_export_with_a_row_of_means(tmp_path):
+    rows = [{"StartDate": "2026-01-05"} | row for row in answers()]
+    wording, ids = (
+        dict.fromkeys(rows[0], "How much?") | {"StartDate": "Start Date"},
+        dict.fromkeys(rows[0], '{"ImportId":"x"}'),
+    )
+    export = write_csv(tmp_path / "b.csv", [wording, ids, *rows, dict.fromkeys(rows[0], 3.2) | {"file": "Mean"}])
+    pandas.testing.assert_frame_equal(scored(export), scored(write_csv(tmp_path / "a.csv", rows)))
 
 
 def test_two_questionnaires_in_one_table(tmp_path):
@@ -111,6 +122,12 @@ def test_an_own_key_missing_answers_and_an_item_against_its_scale(tmp_path):
             "no column for these items of bfi10: 7",
         ),
         (lambda row: {key: value - 1 if key[0] == "Q" else value for key, value in row.items()}, "from 0 to 4"),
+        (
+            lambda row: {key: value - (row["rater"] == "b") if key[0] == "Q" else value for key, value in row.items()},
+            "of b seem",
+        ),
+        (lambda row: row | {"rater": "a"}, "row 3: 0.wav is rated in a.csv, row 2 too"),
+        (lambda row: row | {"file": "" if row["rater"] == "b" else row["file"]}, "row 3: it names no `file`"),
     ],
 )
 def test_bad_answers_are_named(tmp_path, change, message):

@@ -140,6 +140,7 @@ def test_forget(trained, corpus, home, tmp_path, monkeypatch):
     status, out, _ = cli("forget", "generated-007", "--yes", "--home", own)
     assert status == 0 and "joint/1" in out and traces() == []
     assert all(Path(row["file"]).exists() for row in rows_of(corpus))
+    assert thinslice.check(corpus, home=own)["people"] == 49
     renamed = write_csv(tmp_path / "t.csv", [row | {"person": f"{row['person']}x"} for row in rows_of(corpus)])
     for source in (corpus, renamed):
         result = thinslice.preprocess(source, set=SMALL, home=own)

@@ -82,6 +82,12 @@ def test_nothing_to_use_gets_a_reason_and_a_lacking_modality_a_note(model, tmp_p
     )
 
 
+def test_a_recording_unlike_the_training_clips_is_flagged(model, tmp_path):
+    grain = np.random.default_rng(0).normal(0, 12, (192, 256, 1))
+    path = write_media(tmp_path / "a.mp4", [(still + grain).clip(0, 255).astype(np.uint8) for still in stills()])
+    assert "unlike the training clips in face" in model.predict(path)["note"][0]
+
+
 def test_a_language_that_the_model_never_heard_is_flagged(model, corpus, tmp_path):
     rows = [rows_of(corpus)[0] | {"language": "French", "transcript": "Bonjour à tous."}]
     assert "its language (fr)" in model.predict(write_csv(tmp_path / "t.csv", rows))["note"][0]

@@ -47,6 +47,7 @@ def test_intervals_match_scipy_and_resample_people_not_clips():
     assert ours[1:] == pytest.approx(tuple(theirs.confidence_interval), abs=0.012)
     tenfold = estimate(np.tile(scores, (10, 1)), np.tile(labels, (10, 1)), np.tile(np.arange(200), 10))["r"].at(0)
     assert tenfold == pytest.approx(ours)
+    assert np.isnan(estimate(scores, labels, np.arange(200) % 3)["r"].at(0)[1])
 
 
 def test_icc_and_alpha_match_shrout_and_fleiss_and_scipy():

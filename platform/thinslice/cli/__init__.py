@@ -14,7 +14,6 @@ from thinslice.errors import Failure, InputError
 from thinslice.progress import say
 
 WORKFLOWS = {"demo": "demonstration", "predict": "prediction", "models": "models"}
-HOMELESS = ("check", "score")
 INTERRUPTED = 130
 
 
@@ -57,7 +56,7 @@ def job(command: str, *presets: str) -> int:
 def _call(command: str, options: dict[str, Any], as_job: bool) -> dict[str, Any]:
     import thinslice
 
-    given = {name: value for name, value in options.items() if name != "home" or command not in HOMELESS}
+    given = {name: value for name, value in options.items() if name != "home" or command != "score"}
     if "set" in given:
         from thinslice.config.typed import parse_value
 

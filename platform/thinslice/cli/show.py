@@ -17,6 +17,7 @@ from thinslice.progress import count, say, some
 
 Result = dict[str, Any]
 BAR = 30
+NOT_GIVEN = "not given"
 MOST_PROFILES = 20
 
 
@@ -56,7 +57,7 @@ def check(result: Result, options: Result) -> None:
     _line(", ".join(facts))
     _table([{"trait": trait, **figures} for trait, figures in result["traits"].items()])
     for column, groups in result["groups"].items():
-        _line(f"Groups by {column}: {some([f'{group or None} ({size:,})' for group, size in groups.items()], 10)}")
+        _line(f"Groups by {column}: {some([f'{group or NOT_GIVEN} ({size:,})' for group, size in groups.items()], 10)}")
     if result["splits"]:
         *folds, final = result["splits"].values()
         sides = ", ".join(f"{size:,} {side}" for side, size in final.items() if size)
@@ -64,11 +65,7 @@ def check(result: Result, options: Result) -> None:
     for kind in ("warning", "error"):
         for message in result[f"{kind}s"]:
             _line(f"{kind.capitalize()}: {message}")
-    _line(
-        f"{count(len(result['errors']), 'error')} must be mended first."
-        if result["errors"]
-        else "The corpus can be trained on."
-    )
+    _line("The errors must be mended first." if result["errors"] else "The corpus can be trained on.")
 
 
 def score(result: Result, options: Result) -> None:
@@ -112,7 +109,7 @@ def evaluate(result: Result, options: Result) -> None:
             {
                 "trait": trait,
                 "r": f"{row['r']:.3f}",
-                "95% interval": f"{row['r low']:.2f} to {row['r high']:.2f}",
+                "95% interval": f"{row['r low']:.2f} to {row['r high']:.2f}".replace("nan to nan", ""),
                 "1-MAE": row["1-MAE"],
             }
             for trait, row in result["metrics"].items()

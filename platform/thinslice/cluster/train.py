@@ -87,7 +87,10 @@ def run_on_workers(plan: Plan, home: Home, update: Update) -> None:
     workers, resources = Capacity.now().training(recipe)
     wait_for([resources] * workers, recipe.wait_minutes)
     gpu, scratch, news = "GPU" in resources, scratch_folder(), f"{plan.folder}/news-{uuid.uuid4().hex}.json"
-    say(f"Training on {count(workers, 'worker')} with {'a GPU' if gpu else count(int(resources['CPU']), 'CPU')} each.")
+    say(
+        f"Training on {count(workers, 'worker')} with "
+        f"{'a GPU' if gpu else count(int(resources['CPU']), 'CPU')}{' each' * (workers > 1)}."
+    )
     pool = ThreadPoolExecutor(1)
     try:
         with beacon(home) as signal:

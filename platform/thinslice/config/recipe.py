@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from thinslice.config.notation import parse_network
-from thinslice.config.typed import build, merge, read_config
+from thinslice.config.typed import as_changes, build, merge, read_config
 from thinslice.errors import InputError
 
 Modality = Literal["audio", "face", "text"]
@@ -126,7 +126,7 @@ def _check_model(recipe: Recipe) -> None:
 
 def load_recipe(name: str = "joint", changes: Mapping[str, Any] | None = None) -> Recipe:
     """Load a shipped recipe or a file. Either changes the shipped recipe named by its `base` key, or `joint`."""
-    return build(Recipe, merge(_recipe_values(name, ()), changes or {}))
+    return build(Recipe, merge(_recipe_values(name, ()), as_changes(changes)))
 
 
 def _recipe_values(name: str, seen: tuple[str, ...]) -> dict[str, Any]:

@@ -3,16 +3,22 @@
 import dataclasses
 import itertools
 import math
+import posixpath
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_type_hints
 
+from thinslice import files
 from thinslice.config.recipe import Recipe, load_recipe
-from thinslice.config.typed import build, merge, read_config
+from thinslice.config.typed import as_changes, build, merge, read_config
 from thinslice.errors import InputError
 
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
+IDLE_KEYS = {
+    "gram": ("audio", "face", "text", "fusion_layers", "width", "attention_heads"),
+    "joint": ("network", "dense", "standardise"),
+}
 
 
 @dataclass(frozen=True)
@@ -20,10 +26,6 @@ class Range:
     low: float
     high: float
     log: bool = False
-
-    def __post_init__(self) -> None:
-        if self.low >= self.high or (self.log and self.low <= 0):
-            raise InputError(f"The range {self.low} to {self.high} must rise, and be positive if `log` is true.")
 
 
 @dataclass(frozen=True)
@@ -40,11 +42,15 @@ class Sweep:
     def __post_init__(self) -> None:
         if not self.space or self.trials < 0 or self.minutes < 0 or self.trials_per_gpu < 1:
             raise InputError("A sweep needs a `space`, and its `trials`, `minutes` and `trials_per_gpu` are positive.")
-        if self.search == "optuna" and (self.table or not (self.trials or self.minutes)):
-            raise InputError("An optuna sweep needs a budget in `trials` or `minutes`, and cannot be a `table`.")
+        if self.search == "optuna" and self.table:
+            raise InputError("A `table` tests every system, so it needs `search: grid`.")
+        if self.search == "optuna" and not (self.trials or self.minutes):
+            raise InputError("An optuna sweep needs a budget in `trials` or `minutes`.")
         for key in self.space:
-            if self.search == "grid" and isinstance(self.dimension(key), Range):
+            if isinstance(self.dimension(key), Range) and self.search == "grid":
                 raise InputError(f"'space.{key}' is a range, but a grid needs a list of values.")
+            if key in self.set:
+                raise InputError(f"'{key}' is both fixed in `set` and searched in `space`. Keep one.")
 
     @property
     def most_trials(self) -> float:
@@ -52,11 +58,17 @@ class Sweep:
 
     def dimension(self, key: str) -> Range | list[Any]:
         values = self.space[key]
-        if isinstance(values, Mapping):
-            return build(Range, values, f"space.{key}.")
-        if not isinstance(values, list) or not values:
-            raise InputError(f"'space.{key}' must be a list of values, or a range with `low` and `high`.")
-        return values
+        if isinstance(values, list) and values:
+            return values
+        if not isinstance(values, Mapping) or not {"low", "high"} & set(values):
+            raise InputError(
+                f"'space.{key}' must be a list of values, or a range with `low` and `high`. "
+                "A key inside another is written with a dot, as in audio.layers."
+            )
+        span = build(Range, values, f"space.{key}.")
+        if span.low >= span.high or (span.log and span.low <= 0):
+            raise InputError(f"'space.{key}' must rise from `low` to `high`, and be positive if `log` is true.")
+        return span
 
     def is_whole(self, key: str) -> bool:
         """Whether a range was written in whole numbers, and so yields them."""
@@ -82,6 +94,9 @@ class Sweep:
             for key, values in self.space.items()
         }
         first = {key: values[0] for key, values in ends.items()}
+        model = self.recipe_at(first).model
+        if "model" not in ends and (idle := [key for key in ends if key.partition(".")[0] in IDLE_KEYS[model]]):
+            raise InputError(f"'{idle[0]}' does nothing in the {model} model, so there is no use in searching it.")
         if self.search == "grid":
             return [self.recipe_at(point) for point in self.grid()]
         varied = {key: [self.recipe_at({**first, key: value}) for value in values] for key, values in ends.items()}
@@ -104,11 +119,13 @@ FRACTIONAL = {key for key, hint in get_type_hints(Recipe).items() if hint is flo
 def load_sweep(name: str, changes: Mapping[str, Any] | None = None) -> Sweep:
     """Load a shipped sweep or a file. A change goes to the sweep if it has that key, and else fixes a recipe value."""
     values = read_config(name, "sweep", "sweeps")
-    for key, value in (changes or {}).items():
+    if isinstance(recipe := values.get("recipe"), str) and recipe.endswith((".yaml", ".yml")):
+        values["recipe"] = files.absolute(recipe, posixpath.dirname(files.absolute(name)))
+    for key, value in as_changes(changes).items():
         if key in get_type_hints(Sweep):
             values[key] = value
         elif isinstance(space := values.get("space"), dict) and key in space:
             space[key] = [value]
         else:
-            values["set"] = {**values.get("set", {}), key: value}
+            values["set"] = {**as_changes(values.get("set")), key: value}
     return build(Sweep, values)

@@ -64,6 +64,12 @@ def read_config(name: str, kind: str, shelf: str = "") -> dict[str, Any]:
     return values
 
 
+def as_changes(changes: object) -> Mapping[str, Any]:
+    if not isinstance(changes, Mapping | None):
+        raise InputError(f"`set` must hold keys and values, such as {{'epochs': 30}}, not {changes!r}.")
+    return changes or {}
+
+
 def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     """Lay changes over nested values. A key with dots, such as `audio.layers`, reaches inside."""
     merged = dict(base)

@@ -14,7 +14,7 @@ from thinslice.corpus.clips import Clip
 from thinslice.corpus.items import match_items, numbered, read_answer
 from thinslice.corpus.layouts import is_sspnet, sspnet_clips
 from thinslice.corpus.reading import shortened
-from thinslice.corpus.tables import SUFFIXES, Sheet, plain, read_sheets
+from thinslice.corpus.tables import SUFFIXES, Sheet, column_names, plain, read_sheets
 from thinslice.errors import InputError
 
 SSPNET_ANSWERS = "BFI_Item_Answers"
@@ -38,7 +38,7 @@ def read_answers(paths: Sequence[str], questionnaires: Sequence[str]) -> Answers
     headers = {plain(item) for key, _, _ in keys for trait in key.traits for item, _ in key.items(trait)}
 
     def is_header(row: list[str]) -> bool:
-        columns = list(map(plain, row))
+        columns = column_names(row)
         return (
             "file" in columns
             or bool({c for c in columns if not c.isdigit()} & headers)
@@ -66,12 +66,34 @@ def read_answers(paths: Sequence[str], questionnaires: Sequence[str]) -> Answers
                 )
                 answers.titles[trait] = [sheet.titles[columns[item]] for item, _ in key.items(trait)]
         answers.rows += _descriptions(source, sheet, {*used, *map(plain, traits)}, several=len(sheets) > 1)
+    faults += _faulty_rows(
+        answers.rows, [f"{sheet.name}, row {number}" for _, sheet in sheets for number, _ in sheet.rows]
+    )
     if faults:
         raise InputError("\n  ".join(["Some answers cannot be read:", *shortened(faults)]))
     if not answers.rows:
         raise InputError(f"{sources[0]} has a header but no answers.")
     answers.items = {trait: np.concatenate(arrays) for trait, arrays in parts.items()}
     return answers
+
+
+def clip_of(row: dict[str, str]) -> tuple[str, ...]:
+    return tuple(row.get(column, "") for column in ("file", "start", "end", "audio", "face_region"))
+
+
+def _faulty_rows(rows: list[dict[str, str]], places: list[str]) -> list[str]:
+    """Rows that would spoil the reliabilities: those of no clip, and a rater's second for one clip."""
+    if not any(row.get("file") for row in rows):
+        return []
+    faults = []
+    first: dict[tuple[str, ...], str] = {}
+    for row, place in zip(rows, places, strict=True):
+        if not row.get("file"):
+            faults.append(f"{place}: it names no `file`, though other rows do.")
+        elif (earlier := first.setdefault((*clip_of(row), row.get("rater", "")), place)) != place:
+            remedy = "keep one" if row.get("rater") else "if two people rated it, add a `rater` column"
+            faults.append(f"{place}: {posixpath.basename(row['file'])} is rated in {earlier} too; {remedy}.")
+    return faults
 
 
 def _tables(place: str) -> list[str]:
@@ -86,18 +108,22 @@ def _tables(place: str) -> list[str]:
 
 def _read_items(sheet: Sheet, key: Questionnaire, columns: dict[str, str], faults: list[str]) -> dict[str, np.ndarray]:
     values, read = np.full((len(sheet.rows), len(columns)), np.nan), cache(partial(read_answer, key=key))
+    order = {column: position for position, column in enumerate(sheet.titles)}
     for r, (row_number, row) in enumerate(sheet.rows):
-        for c, column in enumerate(columns.values()):
+        for c, column in sorted(enumerate(columns.values()), key=lambda pair: order[pair[1]]):
             try:
                 values[r, c] = read(row[column])
             except ValueError as error:
                 faults.append(f"{sheet.name}, row {row_number}, column '{sheet.titles[column]}': {error}.")
     if key.low == 1 and (values == 0).any():  # 0 is the usual code for no answer, unless the scale starts there
-        if not (values == key.high).any() and (values == 0).mean() > 0.02:
-            faults.append(
-                f"{sheet.name}: the answers seem to run from 0 to {key.high - 1}, not from 1 to {key.high}. "
-                "Add 1 to each."
-            )
+        raters = np.array([row.get("rater", "") for _, row in sheet.rows])
+        for rater in np.unique(raters):
+            own = values[raters == rater]
+            if not (own == key.high).any() and (own == 0).mean() > 0.05 and (own == 0).sum() > 2 and (own > 0).any():
+                faults.append(
+                    f"{sheet.name}: the answers{f' of {rater}' if rater else ''} seem to run from 0 to {key.high - 1}, "
+                    f"not from 1 to {key.high}. Add 1 to each or, if 0 means no answer, leave those cells empty."
+                )
         values[values == 0] = np.nan
     return dict(zip(columns, ((values - key.low) / (key.high - key.low)).T, strict=True))
 

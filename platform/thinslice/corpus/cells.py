@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from thinslice.corpus.clips import MAX_SECONDS
-from thinslice.corpus.tables import MISSING, number, plain
+from thinslice.corpus.tables import CLOCK_TIME, MISSING, number, plain
 
 SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -60,6 +60,11 @@ def _split(cell: str) -> str:
 
 
 def _seconds(cell: str) -> float:
+    if cell.endswith(CLOCK_TIME):
+        raise ValueError(
+            f"the spreadsheet holds {cell.removesuffix(CLOCK_TIME)}, which may be m:ss read as h:mm; "
+            "write it in seconds"
+        )
     parts = cell.split(":")
     values = [number(part, MAX_SECONDS if len(parts) == 1 else 60) for part in parts]
     if len(parts) > 3 or not all(0 <= value < math.inf for value in values):

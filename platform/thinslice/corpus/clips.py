@@ -1,6 +1,7 @@
 """What a corpus is, once read."""
 
 import dataclasses
+import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -27,6 +28,18 @@ class Clip:
     audio: str = ""  # the person's own sound: another file, or `track N` or `channel N` of this one
     face_region: tuple[float, ...] = ()  # left, top, right, bottom, as shares of the picture or in pixels
     missing: str = ""  # why the file cannot be found
+
+    @property
+    def label(self) -> str:
+        """Its name, and what tells it from other clips of the same file."""
+        parts = (
+            [f"{self.start:g} s to {'the end' if self.end is None else f'{self.end:g} s'}"]
+            if self.start or self.end
+            else []
+        )
+        parts += [f"face in {' '.join(f'{edge:g}' for edge in self.face_region)}"] if self.face_region else []
+        parts += [posixpath.basename(self.audio)] if self.audio else []
+        return f"{self.name} ({', '.join(parts)})" if parts else self.name
 
     @property
     def audio_file(self) -> str:

@@ -17,7 +17,7 @@ from thinslice.corpus.cells import RESERVED, read_description
 from thinslice.corpus.clips import BIG_FIVE, Clip, Corpus, Trait, person_id
 from thinslice.corpus.layouts import read_folder
 from thinslice.corpus.paths import Finder
-from thinslice.corpus.tables import Sheet, number, plain, read_sheets
+from thinslice.corpus.tables import Sheet, column_names, number, plain, read_sheets
 from thinslice.errors import InputError
 from thinslice.files import Place
 from thinslice.progress import count, some
@@ -52,13 +52,15 @@ def read_corpus(
 
     `known` names traits that are read where the table has them.
     """
-    place = files.absolute(source)
+    place, traits = files.absolute(source), traits.split(",") if isinstance(traits, str) else traits
+    if scale is not None and np.shape(scale) != (2,):
+        raise InputError(f"The scale must be a pair, such as (1, 5), not {scale!r}.")
     if not files.exists(place):
         raise InputError(f"There is no table or folder {place}.")
     if files.is_folder(place):
         sheets, folder, scale = read_folder(place), place, None
     else:
-        sheets = read_sheets(place, lambda row: "file" in map(plain, row), "a `file` column")
+        sheets = read_sheets(place, lambda row: "file" in column_names(row), "a `file` column")
         folder = posixpath.dirname(place)
     titles = {column: title for sheet in sheets for column, title in sheet.titles.items()}
     columns = (
@@ -85,6 +87,18 @@ def read_corpus(
     if labelled:
         _check_columns(corpus, titles, columns)
         _check_clips(corpus, finder)
+        unused = [
+            title
+            for column, title in titles.items()
+            if column not in (*columns, *RESERVED) and title not in corpus.groups
+        ]
+        if unused:
+            corpus.warnings.append(
+                f"Columns that are neither traits nor groups are not used: {some(unused, 12)}. "
+                "--traits makes one a trait."
+            )
+    if sheets and sheets[0].skipped:
+        corpus.warnings.append(f"Not read, for lack of a `file` column: {'; '.join(sheets[0].skipped)}.")
     return corpus
 
 
@@ -188,7 +202,8 @@ def _groups(entries: list[_Entry], titles: dict[str, str]) -> dict[str, list[str
     for column, title in titles.items():
         spelling: dict[str, str] = {}
         values = [spelling.setdefault(person_id(cell), cell) for cell in (e.others.get(column, "") for e in entries)]
-        if column not in varying and 2 <= len(spelling) <= min(MAX_GROUPS, len(entries) / 2):
+        filled = sum(map(bool, values))
+        if column not in varying and 2 <= len(set(values) - {""}) <= min(MAX_GROUPS, filled / 2):
             groups[title] = values
     return groups
 

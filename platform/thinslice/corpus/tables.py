@@ -1,13 +1,14 @@
 """Read CSV, TSV, Excel and Parquet as people save them. Every cell comes back as text."""
 
 import csv
+import datetime
 import io
 import math
 import re
 import unicodedata
 import zipfile
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import PurePath
 from typing import Any
@@ -27,6 +28,13 @@ TITLE_ROWS = 30
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "\N{EN DASH}", "\N{EM DASH}", "."}
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
+CLOCK_TIME = " (a spreadsheet time)"
+OTHER_NAMES = {
+    "file": ("filename", "file_name"),
+    "rater": ("rater_id", "raterid", "rater_name", "coder", "coder_id", "judge", "judge_id", "annotator", "observer"),
+}
+TOTALS = ("mean", "average", "median", "sum", "total", "sd", "count")
+
 IsHeader = Callable[[list[str]], bool]
 
 
@@ -35,11 +43,20 @@ class Sheet:
     name: str  # for messages
     titles: dict[str, str]  # each column's name as it was written, by its plain name
     rows: list[tuple[int, dict[str, str]]]  # the row's number as a spreadsheet shows it, and its cells
+    skipped: list[str] = field(default_factory=list)  # the file's sheets that hold something, but no header
 
 
 def plain(name: str) -> str:
     """A column's name without regard to case, spaces or punctuation."""
     return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", name).casefold()).strip("_")
+
+
+def column_names(header: list[str]) -> list[str]:
+    names = [plain(title) for title in header]
+    for name, others in OTHER_NAMES.items():
+        if name not in names and (found := [position for position, own in enumerate(names) if own in others]):
+            names[found[0]] = name
+    return names
 
 
 def number(cell: str, highest: float = 1.0) -> float:
@@ -75,6 +92,8 @@ def read_sheets(place: str, is_header: IsHeader, wanted: str) -> list[Sheet]:
         first = next((row for grid in grids.values() for row in grid if any(row)), None)
         seen = f"Its first row is: {', '.join(first)[:200]}" if first else "It is empty."
         raise InputError(f"{name} has no header with {wanted}. {seen}")
+    read = {sheet.name for sheet in sheets}
+    sheets[0].skipped = [title for title, grid in grids.items() if title not in read and any(map(any, grid))]
     return sheets
 
 
@@ -113,8 +132,19 @@ def _workbook(name: str, content: bytes) -> dict[str, list[list[str]]]:
             for (top, left), (bottom, _) in sheet.merged_cell_ranges if merges else ():
                 for row in rows[top + 1 : bottom + 1] if left < len(rows[0]) else ():  # one clip over its raters' rows
                     row[left] = rows[top][left]
-            grids[f"{name}, sheet {about.name}"] = [[_text(cell) for cell in row] for row in rows]
+            grids[f"{name}, sheet {about.name}"] = _texts(rows)
     return grids
+
+
+def _texts(rows: list[list[Any]]) -> list[list[str]]:
+    """A spreadsheet takes a typed 1:30 for an hour and a half. So times are marked unless one of them has seconds."""
+    times = (datetime.time, datetime.timedelta)
+    exact = any(not str(cell).endswith(":00") for row in rows for cell in row if isinstance(cell, times))
+
+    def mark(cell: Any) -> str:
+        return CLOCK_TIME if isinstance(cell, times) and not exact and str(cell).strip("0:") else ""
+
+    return [[_text(cell) + mark(cell) for cell in row] for row in rows]
 
 
 def _parquet(name: str, content: bytes) -> list[list[str]]:
@@ -156,12 +186,22 @@ def _delimited(name: str, content: bytes, is_header: IsHeader) -> list[list[str]
     return grid
 
 
+def _is_furniture(row: dict[str, str]) -> bool:
+    """A row of totals, or one of the two further headers of a Qualtrics export."""
+    first = next(iter(row.values()))
+    return (
+        row.get("file", first).casefold() in TOTALS
+        or first.startswith('{"ImportId"')
+        or row.get("startdate") == "Start Date"
+    )
+
+
 def _sheet(name: str, grid: list[list[str]], is_header: IsHeader) -> Sheet | None:
     top = next((position for position, row in enumerate(grid[:TITLE_ROWS]) if is_header(row)), None)
     if top is None:
         return None
     header = grid[top]
-    columns = [plain(title) for title in header]
+    columns = column_names(header)
     for position, column in enumerate(columns):
         if column and column in columns[:position]:
             raise InputError(f"{name}, row {top + 1}: the column '{header[position]}' is there twice.")
@@ -175,6 +215,6 @@ def _sheet(name: str, grid: list[list[str]], is_header: IsHeader) -> Sheet | Non
             )
         row = dict(zip(columns, cells + [""] * (len(columns) - len(cells)), strict=False))
         row.pop("", None)
-        if any(row.values()) and cells != header:
+        if any(row.values()) and cells != header and not _is_furniture(row):
             rows.append((row_number, row))
     return Sheet(name, {column: title for column, title in zip(columns, header, strict=True) if column}, rows)

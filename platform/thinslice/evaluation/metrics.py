@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 RESAMPLES = 2000
+FEWEST_PEOPLE = 8  # resampling fewer gives intervals that are far too narrow
 METRICS = ("r", "concordance", "1-MAE", "accuracy", "F1")
 
 
@@ -75,6 +76,8 @@ def estimate(
     draws = (np.bincount(random.integers(count, size=count), minlength=count) for _ in range(RESAMPLES))
     flat = sums.reshape(count, -1)
     resampled = _metrics(np.stack([draw @ flat for draw in draws]).reshape(-1, *terms.shape[1:]))
+    if count < FEWEST_PEOPLE:
+        resampled = {name: np.full_like(values, np.nan) for name, values in resampled.items()}
 
     def with_mean(values: np.ndarray) -> np.ndarray:
         return np.concatenate([values, average(values)[..., None]], axis=-1)

@@ -1,5 +1,6 @@
 """The tables, in plain words. One thing is called better than another only where a paired interval excludes zero."""
 
+import math
 from typing import Any
 
 from thinslice.corpus.export import Table
@@ -8,13 +9,18 @@ from thinslice.evaluation.heldout import HeldOut
 from thinslice.progress import count, some
 
 FOUR_FIFTHS = 0.8
+NEGLIGIBLE = 0.002  # two models that are almost the same can differ reliably, and by nothing that matters
 
 
 def figure(row: dict[str, Any], name: str, digits: int = 2) -> str:
+    if math.isnan(row[f"{name} low"]):
+        return f"{row[name]:.{digits}f} (too few people for an interval)"
     return f"{row[name]:.{digits}f} (95% interval {row[f'{name} low']:.{digits}f} to {row[f'{name} high']:.{digits}f})"
 
 
 def compared(row: dict[str, Any], words: tuple[str, str, str]) -> str:
+    if abs(row["difference"]) < NEGLIGIBLE and row["difference low"] * row["difference high"] > 0:
+        return "much the same as"
     return words[0] if row["difference low"] > 0 else words[1] if row["difference high"] < 0 else words[2]
 
 
@@ -27,14 +33,12 @@ def _strength(held: HeldOut, tables: dict[str, Table]) -> list[str]:
     people = len(set(held.corpus.people))
     who = f"{count(len(held.ids), 'held-out clip')} of {count(people, 'person', 'people')}"
     strength = "strongly" if mean["r"] >= 0.7 else "moderately" if mean["r"] >= 0.4 else "weakly"
-    claim = (
-        f"agrees {strength} with the raters" if mean["r low"] > 0 else "is not shown to agree with the raters at all"
-    )
+    claim = f"agrees {strength} with the raters" if mean["r low"] > 0 else "is not shown to agree with the raters"
     lines = [f"On {who}, the model {claim}: mean r {figure(mean, 'r')}."]
     if mean["r low"] > 0 and (unlearnt := [row["trait"] for row in traits if not row["r low"] > 0]):
         lines.append(f"No agreement is shown for {some(unlearnt, 12)}.")
     if people < SMALL_GROUP:
-        lines.append("So few people were held out that every figure is rough. --folds 5 holds out everyone in turn.")
+        lines.append("So few people were held out that every figure is rough.")
     return lines
 
 
@@ -62,7 +66,7 @@ def _rivals(tables: dict[str, Table]) -> list[str]:
     ]
     if probe := rows.get(("probe", "r")):
         lines.append(
-            f"Its r is {compared(probe, words)} the {probe['its value']:.2f} of the probe, "
+            f"Its r of {probe['model']:.3f} is {compared(probe, words)} the {probe['its value']:.3f} of the probe, "
             "a ridge regression on frozen encoders."
         )
     if "raters" in tables:

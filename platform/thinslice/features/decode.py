@@ -70,9 +70,8 @@ def _read(container: Any, request: Request, sound: IO[bytes], alive: Callable[[]
     )
     longest = max(recording.sound_seconds, recording.video_seconds)
     if tracks and not longest:
-        raise Unreadable(
-            "its passage starts after it ends" if request.start > reached > 0 else "none of it can be decoded"
-        )
+        late = f"its passage starts at {request.start:g} s, after the recording's end at {declared or reached:.1f} s"
+        raise Unreadable(late if request.start >= (declared or reached) > 0 else "none of it can be decoded")
     if not audio:
         recording.no_sound = "no audio track"
     elif recording.sound_seconds < SHORTEST or audio.loudest < SILENCE:
@@ -84,6 +83,8 @@ def _read(container: Any, request: Request, sound: IO[bytes], alive: Callable[[]
     expected = min(_promised_seconds(container, request.path) or declared, request.end or math.inf)
     if tracks and reached < 0.95 * expected - 0.3:
         recording.damage = f"the file is cut short: {reached:.1f} s of {expected:.1f} s were used"
+    elif tracks and request.end and reached < request.end - 1:
+        recording.damage = f"the passage is cut short: the recording ends at {reached:.1f} s, not at {request.end:g} s"
     elif errors:
         recording.damage = "the file is damaged or cut short; what could be decoded was used"
     return recording

@@ -11,6 +11,7 @@ from typing import Any
 
 import mlflow.pyfunc
 import pandas
+from mlflow.exceptions import MlflowException
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 
@@ -71,11 +72,12 @@ class _Served:
         self.model, self.lock = model, threading.Lock()
 
     def predict(self, model_input: pandas.DataFrame, params: dict[str, Any] | None = None) -> pandas.DataFrame:
+        human = bool((params or {}).get("human_correlations"))
+        if human and (why := self.model.why_no_human_correlations):
+            raise MlflowException.invalid_parameter_value(why)  # MLflow hides the message of any other error
         with tempfile.TemporaryDirectory(prefix="thinslice-") as folder, self.lock:
             clips = [_clip(os.path.join(folder, str(n)), row) for n, row in enumerate(model_input.to_dict("records"))]
-            rows = list(
-                self.model.score(clips, self.model.decode(clips), bool((params or {}).get("human_correlations")))
-            )
+            rows = list(self.model.score(clips, self.model.decode(clips), human))
         table = pandas.DataFrame(rows).drop(columns=["file", "start", "end"], errors="ignore")
         return (
             table.astype(object).where(table.notna(), None) if table.isna().any(axis=None) else table

@@ -26,7 +26,8 @@ if TYPE_CHECKING:
     from thinslice.models.network import Network
 
 FAR = 3  # times shorter or longer than any training clip
-STRANGE_SOUND = 2.0  # the mean square of a sound's standardised summary, which is 1 for the training clips
+# The mean square of a standardised summary is 1 for the training clips.
+STRANGE_NOISE, STRANGE = 2.0, 4.0
 
 Paths = Place | Iterable[Place]
 
@@ -107,11 +108,13 @@ class Model:
     def _without_noise(self, rows: dict[str, Row]) -> dict[str, Row]:
         """Sound that has no words and is unlike the training clips is music or noise, not a voice."""
         sound, words = rows.get("audio"), rows.get("text")
-        if sound and sound.summary is not None and words and words.problem == NO_SPEECH:
-            ridge = getattr(self.network, "ridge", None)
-            if ridge and ridge.strangeness("audio", sound.summary) > STRANGE_SOUND:
-                return rows | {"audio": Row(sound.seconds, NO_SPEECH)}
+        if sound and words and words.problem == NO_SPEECH and self._strangeness("audio", sound) > STRANGE_NOISE:
+            return rows | {"audio": Row(sound.seconds, NO_SPEECH)}
         return rows
+
+    def _strangeness(self, modality: str, row: Row) -> float:
+        ridge = getattr(self.network, "ridge", None)
+        return ridge.strangeness(modality, row.summary) if ridge and row.summary is not None else 0.0
 
     def _notes(self, rows: dict[str, Row], radius: Sequence[float | None]) -> list[str]:
         data = self.manifest.data
@@ -126,6 +129,8 @@ class Model:
         spoken = rows["text"].language if "text" in rows else ""
         if spoken and data.languages and spoken not in data.languages:
             notes.append(f"its language ({spoken}) is not that of the training clips ({', '.join(data.languages)})")
+        if strange := [modality for modality, row in rows.items() if self._strangeness(modality, row) > STRANGE]:
+            notes.append(f"it is unlike the training clips in {' and '.join(strange)}, so the intervals may not hold")
         if None in radius:
             notes.append(f"no interval: fewer than {FEWEST_PEOPLE} people with such clips and labels were held out")
         return list(dict.fromkeys(notes))

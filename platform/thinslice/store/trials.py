@@ -8,6 +8,7 @@ from typing import Any
 from thinslice import files
 
 RUNNING, FINISHED, STOPPED, FAILED = "running", "finished", "stopped early", "failed"
+OUT_OF_TIME = "out of time"
 
 
 @dataclass

@@ -17,11 +17,19 @@ from thinslice.corpus.unrated import unlabelled_corpus
 from thinslice.errors import InputError
 from thinslice.features.extract import SECOND_FACE, THUMBNAILS
 from thinslice.features.recording import evenly
+from thinslice.features.spec import Row
 from thinslice.files import Place
 from thinslice.progress import count, some
 from thinslice.store.home import Home
 from thinslice.store.shards import fetch
-from thinslice.workflows.preparation import Prepared, extraction_for, prepare, require_found, say_rejects
+from thinslice.workflows.preparation import (
+    Prepared,
+    extraction_for,
+    prepare,
+    require_found,
+    say_rejects,
+    without_forgotten_names,
+)
 
 CLIPS_ON_A_SHEET = 400
 
@@ -31,11 +39,13 @@ def check(
     *,
     config: Place = "joint",
     set: Mapping[str, Any] | None = None,
+    home: Place | None = None,
     traits: Sequence[str] = (),
     scale: Scale | None = None,
 ) -> dict[str, Any]:
     """What a corpus holds, and all that is wrong with it. `errors` would stop `train`; `warnings` would not."""
     recipe, clips = load_recipe(os.fspath(config), set), read_corpus(corpus, traits, scale)
+    clips = without_forgotten_names(clips, Home.at(home))
     errors, warnings, splits = clips.errors, clips.warnings, {}
     try:
         require_found(clips, recipe.max_rejected)
@@ -89,25 +99,20 @@ def preprocess(
     recipe, place, clips = load_recipe(os.fspath(config), set), Home.at(home), unlabelled_corpus(corpus)
     prepared = prepare(clips, extraction_for(clips, recipe), recipe, place)
     say_rejects(prepared)
-    extraction, names = prepared.extraction, [clip.name for clip in prepared.corpus.clips]
+    extraction = prepared.extraction
     listed = [
-        {
-            "file": name,
-            "clip": clip,
-            "reason": "",
-            "note": "; ".join(
-                dict.fromkeys(note for row in facts.values() for note in (row.problem, *row.note.split("; ")) if note)
-            ),
-        }
+        {"file": clip.label, "person": clip.person, "clip": own_id, "reason": "", "note": _notes(facts)}
         | {f"{modality}_key": key for modality, (key, _) in location.items()}
-        for name, clip, facts, location in zip(names, prepared.ids, prepared.facts, prepared.locations, strict=True)
+        for clip, own_id, facts, location in zip(
+            prepared.corpus.clips, prepared.ids, prepared.facts, prepared.locations, strict=True
+        )
     ]
     folder = place.path(
         "corpora", files.digest(clips.source, [extraction.folder(feature) for feature in extraction.features])
     )
     files.write(f"{folder}/clips.csv", table_bytes([*listed, *prepared.rejects]))
     return {
-        "clips": len(names),
+        "clips": len(listed),
         "computed": prepared.computed,
         "modalities": {
             modality: sum(modality in location for location in prepared.locations) for modality in extraction.inputs
@@ -121,11 +126,16 @@ def preprocess(
     }
 
 
+def _notes(facts: dict[str, Row]) -> str:
+    notes = (note for row in facts.values() for note in (row.problem, *row.note.split("; ")))
+    return "; ".join(dict.fromkeys(filter(None, notes)))
+
+
 def _contact_sheet(prepared: Prepared, place: str) -> str | None:
     from thinslice.evaluation.pages import PAGES
 
     faces = [
-        (clip.name, *location["face"])
+        (f"{clip.person}: {clip.label}" if clip.person else clip.label, *location["face"])
         for clip, location in zip(prepared.corpus.clips, prepared.locations, strict=True)
         if "face" in location
     ]

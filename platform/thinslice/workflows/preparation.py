@@ -135,7 +135,7 @@ def prepare(corpus: Corpus, extraction: Extraction, recipe: Recipe, home: Home) 
         }
         rows = {modality: entry.facts for modality, entry in entries.items()}
         if reason := _absent(clip, contents) or why_unusable(rows):
-            rejects.append({"file": clip.name, "person": clip.person, "clip": ids.get(position, ""), "reason": reason})
+            rejects.append({"file": clip.label, "person": clip.person, "clip": ids.get(position, ""), "reason": reason})
             continue
         usable.append(position)
         locations.append(
@@ -151,11 +151,16 @@ def prepare(corpus: Corpus, extraction: Extraction, recipe: Recipe, home: Home) 
 def _hashed(corpus: Corpus, recipe: Recipe, home: Home) -> tuple[Corpus, Contents]:
     """The corpus without those who were forgotten, whom their name or their clips' content gives away."""
     forgotten = people.forgotten(home)
-    corpus = _without(corpus, [people.mark(_person(clip)) in forgotten for clip in corpus.clips])
+    corpus = without_forgotten_names(corpus, home)
     places = [place for clip in corpus.clips if not clip.missing for place in (clip.file, clip.audio_file)]
     contents = read_contents(home, places, _hasher(recipe))
     gone = [not _absent(clip, contents) and clip_id(clip, contents.hashes) in forgotten for clip in corpus.clips]
     return _without(corpus, gone), contents
+
+
+def without_forgotten_names(corpus: Corpus, home: Home) -> Corpus:
+    forgotten = people.forgotten(home)
+    return _without(corpus, [people.mark(_person(clip)) in forgotten for clip in corpus.clips]) if forgotten else corpus
 
 
 def _person(clip: Clip) -> str:
@@ -164,7 +169,8 @@ def _person(clip: Clip) -> str:
 
 def _without(corpus: Corpus, forgotten: list[bool]) -> Corpus:
     if any(forgotten):
-        say(f"Leaving out {count(sum(forgotten), 'clip')} of people who have been forgotten.")
+        names = sorted({_person(clip) for clip, gone in zip(corpus.clips, forgotten, strict=True) if gone})
+        say(f"Leaving out {count(sum(forgotten), 'clip')} of people whom this home has forgotten: {some(names)}.")
     return corpus.take([position for position, gone in enumerate(forgotten) if not gone])
 
 

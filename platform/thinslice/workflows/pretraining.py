@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from thinslice.config.recipe import MODALITIES, load_recipe
+from thinslice.config.typed import as_changes
 from thinslice.corpus.clips import Corpus, Trait
 from thinslice.corpus.splits import plan_splits
 from thinslice.corpus.unrated import unlabelled_corpus
@@ -43,7 +44,7 @@ def pretrain(
         "ridge": False,
         f"{modality}.frozen": False,
     }
-    recipe, place = load_recipe(os.fspath(config), {**(set or {}), **fixed}), Home.at(home)
+    recipe, place = load_recipe(os.fspath(config), {**as_changes(set), **fixed}), Home.at(home)
     if recipe.model != "joint" or (modality != "face" and recipe.encoder(modality).encoder):
         raise InputError(
             "Pretraining is for the joint model's own encoders, as in --config paper-joint. "

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from thinslice import files
-from thinslice.corpus.answers import Answers, read_answers
+from thinslice.corpus.answers import Answers, clip_of, read_answers
 from thinslice.corpus.export import PATH_COLUMNS, check_destination, write_table
 from thinslice.evaluation.metrics import average
 from thinslice.evaluation.reliability import cronbach_alpha, icc, item_rest_correlations, stack_ratings
@@ -74,6 +74,5 @@ def _agreement(read: Answers, scores: np.ndarray) -> tuple[np.ndarray, np.ndarra
     by_clip: dict[tuple[str, ...], dict[str, np.ndarray]] = {}
     for position, row in enumerate(read.rows):
         if row.get("file"):
-            clip = tuple(row.get(column, "") for column in ("file", "start", "end", "audio", "face_region"))
-            by_clip.setdefault(clip, {})[row.get("rater") or f"row {position}"] = scores[position]
+            by_clip.setdefault(clip_of(row), {})[row.get("rater", "")] = scores[position]
     return stack_ratings(list(by_clip.values())) if by_clip else None

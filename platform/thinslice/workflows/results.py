@@ -132,7 +132,7 @@ def model_card(manifest: Manifest, evaluation: str, rejected: int) -> dict[str, 
         "Pretrained parts": sources or "None",
         "Traits": ", ".join(f"{trait.column} ({trait.low:g} to {trait.high:g})" for trait in manifest.traits),
         "Training data": f"{count(len(data.clips), 'clip')} of {count(data.people, 'person', 'people')}, lasting "
-        f"{' to '.join(map(duration, data.seconds))}{languages}. Fingerprint {data.fingerprint}.",
+        f"{' to '.join(dict.fromkeys(map(duration, data.seconds)))}{languages}. Fingerprint {data.fingerprint}.",
         "Evaluation": evaluation
         + (f" {count(rejected, 'clip')} could not be used; rejects.csv says why." if rejected else ""),
     }

@@ -9,6 +9,7 @@ from typing import Any
 
 from thinslice import files
 from thinslice.config.recipe import PLACEMENT, Recipe, load_recipe
+from thinslice.config.typed import as_changes
 from thinslice.corpus.clips import Corpus
 from thinslice.corpus.export import table_bytes
 from thinslice.corpus.reading import Scale, read_corpus
@@ -40,7 +41,7 @@ def train(
     scale: Scale | None = None,
 ) -> dict[str, Any]:
     """Train a recipe on a corpus and register the model. Returns what `thinslice train --json` prints."""
-    recipe = load_recipe(os.fspath(config), {**(set or {}), **({} if folds is None else {"folds": folds})})
+    recipe = load_recipe(os.fspath(config), {**as_changes(set), **({} if folds is None else {"folds": folds})})
     clips, place = read_usable(corpus, traits, scale, recipe), Home.at(home)
     name = model_name(name, clips)
     starts = starting_encoders(recipe, place)

@@ -18,11 +18,11 @@ from thinslice.errors import Failure, InputError
 from thinslice.evaluation.findings import ends, trait_names
 from thinslice.evaluation.metrics import average, estimate, measure
 from thinslice.evaluation.report import Search
-from thinslice.evaluation.verdict import figure
+from thinslice.evaluation.verdict import NEGLIGIBLE, figure
 from thinslice.files import Place
-from thinslice.progress import stage
+from thinslice.progress import count, stage
 from thinslice.store.home import Home
-from thinslice.store.trials import FAILED, RUNNING, STOPPED, Ledger, Trial
+from thinslice.store.trials import FAILED, OUT_OF_TIME, RUNNING, STOPPED, Ledger, Trial
 from thinslice.training.plan import Plan
 from thinslice.workflows import results
 from thinslice.workflows.planning import Run, fingerprint, make_run, note_clips
@@ -81,7 +81,7 @@ def tune(
     search = Search(
         _trial_rows(trials, ranked[0]),
         list(sweep.space),
-        _lead(ranked, planner),
+        _lead(ranked, planner) + _cut_short(trials),
         _systems(trials, planner) if sweep.table else [],
     )
     result = finish(winner, name, place, search, partial(_log_sweep, sweep, key, name, trials, ranked[0]))
@@ -111,7 +111,8 @@ def _search(sweep: Sweep, recipe: Recipe, planner: _Planner, ledger: Ledger) -> 
         with stage("Trying recipes") as update:
             run_sweep(sweep, recipe, planner, locations, ledger, planner.home, update)
     return [
-        dataclasses.replace(trial, status=STOPPED) if trial.status == RUNNING else trial for trial in ledger.trials()
+        dataclasses.replace(trial, status=OUT_OF_TIME) if trial.status == RUNNING else trial
+        for trial in ledger.trials()
     ]
 
 
@@ -163,9 +164,15 @@ def _lead(ranked: list[Trial], planner: _Planner) -> str:
     )
     lead = ends("lead", best - next_best)
     size = "more than noise" if lead["lead low"] > 0 else "within noise"
+    size = "too little to matter" if lead["lead"] < NEGLIGIBLE else size
     return (
         f"Trial {ranked[0].number} leads the runner-up on validation by r {figure(lead, 'lead', 3)}, which is {size}."
     )
+
+
+def _cut_short(trials: list[Trial]) -> str:
+    cut = sum(trial.status == OUT_OF_TIME for trial in trials)
+    return f" Time ran out for {count(cut, 'trial')}; run it again with more `minutes` to go on." if cut else ""
 
 
 def _systems(trials: list[Trial], planner: _Planner) -> Table:
@@ -201,7 +208,7 @@ def _log_sweep(sweep: Sweep, key: str, name: str, trials: list[Trial], winner: T
         registry, key, f"sweep {name}", {"recipe": sweep.recipe, "search": sweep.search, "set": sweep.set}, {}
     )
     for trial in trials:
-        status = {FAILED: "FAILED", STOPPED: "KILLED"}.get(trial.status, "FINISHED")
+        status = {FAILED: "FAILED", STOPPED: "KILLED", OUT_OF_TIME: "KILLED"}.get(trial.status, "FINISHED")
         log_run(
             registry,
             f"{key}/{trial.number}",
