@@ -9,9 +9,14 @@ if ! command -v make >/dev/null || ! python3 -c 'import ensurepip' 2>/dev/null; 
 fi
 
 # The head lists what it installed in a folder that Ray copies to each worker, so all nodes get the same versions.
-if [ -f deploy/versions.txt ]; then export UV_CONSTRAINT=$PWD/deploy/versions.txt; fi
-make install
-[ -f deploy/versions.txt ] || .tools/uv/bin/uv pip freeze --quiet --python .venv/bin/python --exclude-editable > deploy/versions.txt
+versions=$PWD/deploy/versions-$(sha256sum pyproject.toml | cut -c1-12).txt
+if [ -f "$versions" ]; then
+  UV_CONSTRAINT=$versions make install
+else
+  make install
+  listed=$(.tools/uv/bin/uv pip freeze --quiet --python .venv/bin/python --exclude-editable)
+  echo "$listed" > "$versions"
+fi
 
 line='[ ! -f ~/thinslice/environment ] || . ~/thinslice/environment'
 grep -qsxF "$line" ~/.bashrc || echo "$line" >> ~/.bashrc

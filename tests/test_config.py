@@ -68,3 +68,21 @@ def test_set_caps_a_sweep_fixes_a_value_or_narrows_the_space():
     sweep = load_sweep("gram", {"trials": 3, "epochs": 5, "filters": 8})
     recipe = sweep.recipe_at({"filters": 8, "convolutions": 2, "dense_layers": 3, "learning_rate": 1e-3})
     assert (sweep.most_trials, sweep.space["filters"], recipe.epochs, recipe.network) == (3, [8], 5, "2C(8)+G+B+3D")
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        ("space: {learning_rate: {low: 1e-3}}", "'space.learning_rate.high' is missing"),
+        ("space: {learning_rate: {low: 1e-2, high: 1e-4}}", "'space.learning_rate' must rise"),
+        ("space: {learning_rate: 0.001}", "must be a list"),
+        ("space: {audio: {layers: [0, 1]}}", "with a dot"),
+        ("space: {width: [64, 128]}", "does nothing in the gram model"),
+        ("space: {l2: [0, 1]}\nset: {l2: 0.1}", "both fixed"),
+    ],
+)
+def test_a_wrong_sweep_is_refused_before_any_work(tmp_path, lines, message):
+    (tmp_path / "beside.yaml").write_text("base: paper-gram")
+    (tmp_path / "s.yaml").write_text(f"recipe: beside.yaml\ntrials: 2\n{lines}")
+    with pytest.raises(InputError, match=message):
+        load_sweep(str(tmp_path / "s.yaml")).sample_recipes()

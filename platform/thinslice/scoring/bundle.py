@@ -12,6 +12,7 @@ from thinslice.evaluation.calibration import Calibration
 from thinslice.features.spec import VERSIONS, Extraction
 from thinslice.models.blueprint import Blueprint
 from thinslice.models.sources import Source
+from thinslice.progress import duration
 from thinslice.store.home import check_format
 
 FORMAT = 1
@@ -29,6 +30,10 @@ class TrainingData:
     means: tuple[float, ...] = ()
     seconds: tuple[float, ...] = ()  # the shortest and the longest clip
     languages: tuple[str, ...] = ()
+
+    @property
+    def lasting(self) -> str:
+        return " to ".join(dict.fromkeys(map(duration, self.seconds)))
 
 
 @dataclass(frozen=True)

@@ -75,17 +75,18 @@ class Model:
         seconds = self.manifest.blueprint.recipe.passage_seconds
         return run_network(self.network, examples, seconds, ridge_only=ridge_only).clip(0, 1)
 
-    def require_human_correlations(self) -> None:
-        if len(self.manifest.traits) > 1 and not any(known.matrix for known in self.manifest.calibrations.values()):
-            raise InputError(
-                f"Human correlations need {FEWEST_PEOPLE} held-out people, and {self.name} had fewer. "
-                "Train with --folds 5."
-            )
+    @property
+    def why_no_human_correlations(self) -> str:
+        if len(self.manifest.traits) < 2 or any(known.matrix for known in self.manifest.calibrations.values()):
+            return ""
+        return (
+            f"Human correlations need {FEWEST_PEOPLE} held-out people, and this model had fewer. Train with --folds 5."
+        )
 
     def score(self, clips: Sequence[Clip], decoded: Iterable[Decoded], human: bool = False) -> Iterator[dict[str, Any]]:
         """The rows of the table of predictions."""
-        if human:
-            self.require_human_correlations()
+        if human and self.why_no_human_correlations:
+            raise InputError(self.why_no_human_correlations)
         for order, recording in zip(self._orders(clips), decoded, strict=True):
             clip, rows = order.clip, self._without_noise(self.features(order, recording))
             problem, note = clip.missing or why_unusable(rows), ""
@@ -122,10 +123,7 @@ class Model:
         notes += [note for row in rows.values() for note in row.note.split("; ") if note]
         seconds, (shortest, longest) = max(row.seconds for row in rows.values()), data.seconds
         if seconds and longest and not shortest / FAR <= seconds <= longest * FAR:
-            notes.append(
-                f"it lasts {duration(seconds)}, but the training clips lasted {duration(shortest)} to "
-                f"{duration(longest)}"
-            )
+            notes.append(f"it lasts {duration(seconds)}, but the training clips lasted {data.lasting}")
         spoken = rows["text"].language if "text" in rows else ""
         if spoken and data.languages and spoken not in data.languages:
             notes.append(f"its language ({spoken}) is not that of the training clips ({', '.join(data.languages)})")

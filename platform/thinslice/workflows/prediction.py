@@ -33,8 +33,6 @@ def predict(
     if target:
         check_destination(target, [files.absolute(path) for path in paths])
     scorer = load(model, home=home)
-    if human_correlations:
-        scorer.require_human_correlations()
     say(f"Using {scorer.name}.")
     table: Table = []
     with stage(f"Scoring {count(len(clips), 'clip')}") as update:

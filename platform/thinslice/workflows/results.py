@@ -10,7 +10,7 @@ from thinslice.corpus.export import Table
 from thinslice.corpus.splits import Split
 from thinslice.evaluation.heldout import HeldOut, set_name
 from thinslice.evaluation.metrics import METRICS, average
-from thinslice.progress import count, duration
+from thinslice.progress import count
 from thinslice.scoring.bundle import Manifest, TrainingData, describe
 from thinslice.training.plan import PROBE, Outcome
 from thinslice.workflows.planning import Run, fingerprint
@@ -132,7 +132,7 @@ def model_card(manifest: Manifest, evaluation: str, rejected: int) -> dict[str, 
         "Pretrained parts": sources or "None",
         "Traits": ", ".join(f"{trait.column} ({trait.low:g} to {trait.high:g})" for trait in manifest.traits),
         "Training data": f"{count(len(data.clips), 'clip')} of {count(data.people, 'person', 'people')}, lasting "
-        f"{' to '.join(dict.fromkeys(map(duration, data.seconds)))}{languages}. Fingerprint {data.fingerprint}.",
+        f"{data.lasting}{languages}. Fingerprint {data.fingerprint}.",
         "Evaluation": evaluation
         + (f" {count(rejected, 'clip')} could not be used; rejects.csv says why." if rejected else ""),
     }
