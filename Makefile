@@ -19,7 +19,7 @@ demo: install
 	$(BIN)/thinslice demo
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
 
 # SeaweedFS and PostgreSQL, for the S3 tests and the drill. Needs micromamba.
 servers: .tools/servers/bin/weed

@@ -1,9 +1,18 @@
 import os
 
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # before torch: tests and their clusters share the cores
+
 import pytest
 from support import SMALL, generate
 
 import thinslice
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests run in two processes. Those that need the trained model stay in one, so that it is trained once."""
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("trained" if "trained" in item.fixturenames else "others"))
 
 
 @pytest.fixture(scope="session", autouse=True)

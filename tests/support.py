@@ -18,6 +18,7 @@ import av
 import numpy as np
 import pytest
 
+import thinslice
 from thinslice.cli import main
 from thinslice.config.recipe import load_recipe
 from thinslice.corpus.clips import Clip
@@ -98,8 +99,8 @@ def rows_of(corpus):
     return [row | {"file": os.path.join(os.path.dirname(corpus), row["file"])} for row in read_csv(corpus)]
 
 
-def run_of(corpus, home, config, changes):
-    recipe, clips = load_recipe(config, changes), read_corpus(corpus)
+def run_of(corpus, home, config, changes, traits=(), scale=None):
+    recipe, clips = load_recipe(config, changes), read_corpus(corpus, traits, scale)
     return make_run(prepare(clips, extraction_for(clips, recipe), recipe, Home(home)), recipe, Home(home))
 
 
@@ -108,6 +109,13 @@ def fit_here(run, memory=1e9):
     run = dataclasses.replace(run, plan=dataclasses.replace(run.plan, folder=tempfile.mkdtemp()))
     run_plan(run.plan, Examples(run.plan.locations, memory), lambda share, detail: None)
     return run
+
+
+def train_here(corpus, home, config="joint", changes=None, traits=(), scale=None, **options):
+    """`thinslice.train`, with its plan carried out in this process first, which spares the start of Ray Train."""
+    plan = run_of(corpus, home, config, changes, traits, scale).plan
+    run_plan(plan, Examples(plan.locations, 1e9), lambda share, detail: None)
+    return thinslice.train(corpus, config=config, set=changes, home=home, traits=traits, scale=scale, **options)
 
 
 def features(path, extraction=PLAIN, **description):

@@ -82,7 +82,7 @@ def test_the_joint_network_and_its_loss_are_the_papers(longest):
                     x = F.max_pool1d(F.silu(convolve(x, layer)).T, 2).T
             elif modality == "face":
                 pixels = (x.permute(0, 3, 1, 2) - front.encoder.mean) / front.encoder.spread
-                x = front.project(front.encoder.model.forward_features(pixels).mean((2, 3)))
+                x = front.project(front.standardise(front.encoder.model.forward_features(pixels).mean((2, 3))))
             else:
                 x = front.weight[x]
             parts.append(

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import mlflow
 import pytest
-from support import SMALL, cli, free_port, is_listening, settings, spawn, wait_until
+from support import SMALL, cli, free_port, is_listening, settings, spawn, train_here, wait_until
 
 import thinslice
 from thinslice.workflows.models import models
@@ -46,7 +46,7 @@ def test_a_rerun_starts_no_ray_and_makes_no_version(trained, corpus, home):
 
 def test_the_champion_moves_only_to_a_better_version(trained, corpus, home, tmp_path):
     def train(changes, table=corpus, name="contest"):
-        return thinslice.train(table, set=changes, name=name, home=home)
+        return train_here(table, home, changes=changes, name=name)
 
     assert train(WEAK)["champion"] and train(STRONG)["champion"]
     assert train(STRONG, name="order")["champion"]
@@ -88,7 +88,7 @@ def test_a_wrong_name_says_what_there_is(trained, home, reference, message):
 
 def test_a_moved_home_and_a_lost_registry_keep_versions_and_aliases(trained, corpus, home, tmp_path):
     for changes in (WEAK, STRONG, STRONG | {"heads": "big_five"}):
-        thinslice.train(corpus, set=changes, name="kept", home=home)
+        train_here(corpus, home, changes=changes, name="kept")
     client = mlflow.MlflowClient(trained["registry"], trained["registry"])
     client.delete_model_version("kept", "1")
     client.set_registered_model_alias("kept", "paper", "3")
@@ -145,7 +145,7 @@ def test_a_server_that_is_away_loses_no_model_and_two_jobs_leave_it_sound(
 ):
     uri, start = server
     for changes in (WEAK, STRONG):
-        thinslice.train(corpus, set=changes, name="ready", home=home)
+        train_here(corpus, home, changes=changes, name="ready")
     monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
     with monkeypatch.context() as impatient:
         impatient.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")

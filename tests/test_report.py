@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas
 import pytest
-from support import SMALL, TINY_GRAM, cli, generate, read_csv, rows_of, write_csv
+from support import SMALL, TINY_GRAM, cli, generate, read_csv, rows_of, train_here, write_csv
 
 import thinslice
 from thinslice.corpus.clips import Clip, Corpus, Trait
@@ -37,9 +37,7 @@ def test_the_report_stands_alone_and_has_every_held_out_clip(trained):
 def test_planted_leaks_are_caught_and_the_users_split_is_kept(trained, corpus, home, tmp_path):
     rows = [row | {"split": "test" if n >= 80 or n in (1, 3, 5) else "train"} for n, row in enumerate(rows_of(corpus))]
     rows.append(rows[10] | {"file": shutil.copy(rows[10]["file"], tmp_path), "person": "a twin", "split": "Test"})
-    result = thinslice.train(
-        write_csv(tmp_path / "t.csv", rows), config="paper-gram", set=TINY_GRAM, name="leaky", home=home
-    )
+    result = train_here(write_csv(tmp_path / "t.csv", rows), home, "paper-gram", TINY_GRAM, name="leaky")
     assert "3 clips with a person on both sides and 1 clip with an identical file" in result["verdict"][-1] + str(
         result["verdict"]
     )

@@ -16,7 +16,7 @@ from test_sweeps import children
 import thinslice
 from thinslice import files
 
-RECIPE = TINY_GRAM | {"epochs": 60, "refit": False, "workers": 2}
+RECIPE = TINY_GRAM | {"epochs": 40, "refit": False, "workers": 2}
 
 
 def interrupt(arguments, when, how=signal.SIGKILL, watch=lambda processes: None):
@@ -55,7 +55,7 @@ def test_preprocessing_and_training_on_two_workers_go_on_to_the_same_weights(cor
     )
     assert status == 130 and "Traceback" not in err and "Training on 2 workers" in err
     (checkpoint,) = tmp_path.glob("runs/*/work/final/choose*")
-    assert json.loads(safetensors.numpy.load_file(checkpoint)["about"].tobytes())["history"][-1]["epoch"] < 60
+    assert json.loads(safetensors.numpy.load_file(checkpoint)["about"].tobytes())["history"][-1]["epoch"] < 40
 
     resumed = thinslice.train(corpus, config="paper-gram", set=RECIPE, home=tmp_path)
     unbroken = thinslice.train(corpus, config="paper-gram", set=RECIPE, home=home, name="unbroken")

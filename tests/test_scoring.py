@@ -24,6 +24,7 @@ from support import (
     rows_of,
     speech,
     stills,
+    train_here,
     wait_until,
     write_csv,
     write_media,
@@ -94,7 +95,7 @@ def test_a_language_that_the_model_never_heard_is_flagged(model, corpus, tmp_pat
 
 
 def test_a_clip_played_twice_scores_as_the_clip_does(model, corpus, home, tmp_path):
-    thinslice.train(corpus, config="paper-gram", set=TINY_GRAM, name="twice", home=home)
+    train_here(corpus, home, "paper-gram", TINY_GRAM, name="twice")
     row, lossless = rows_of(corpus)[0], {"audio": "flac", "video_options": {"qp": "0"}}
     sound = features(row["file"], Extraction({"audio": "waveform"}, {}))["waveform"].values[:40_000, 0] / 32768
     rows = [
@@ -116,7 +117,7 @@ def test_scores_come_back_on_the_users_scale_under_their_names(corpus, home, tra
     ]
     changes = SMALL | {"modalities": "audio", "epochs": 0}
     table = write_csv(tmp_path / "t.csv", rows)
-    thinslice.train(table, set=changes, traits=["Pitch (1-7)"], scale=(1, 7), folds=0, name="own", home=home)
+    train_here(table, home, "joint", changes | {"folds": 0}, ["Pitch (1-7)"], (1, 7), name="own")
     scores = thinslice.load("own", home=home).predict(rows[0]["file"]).iloc[0]
     assert scores["Pitch (1-7)"] == pytest.approx(rows[0]["Pitch (1-7)"], abs=0.6)
     assert np.isnan(scores["Pitch (1-7)_low"]) and "no interval: fewer than 20 people" in scores["note"]

@@ -1,8 +1,10 @@
 """Run a plan on Ray Train. Checkpoints are the loop's own, in the home, so a run resumes on any cluster."""
 
+import threading
 import time
 import uuid
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -91,7 +93,6 @@ def run_on_workers(plan: Plan, home: Home, update: Update) -> None:
         f"Training on {count(workers, 'worker')} with "
         f"{'a GPU' if gpu else count(int(resources['CPU']), 'CPU')}{' each' * (workers > 1)}."
     )
-    pool = ThreadPoolExecutor(1)
     try:
         with beacon(home) as signal:
             work = _Work(ray.put(plan), signal, resources["CPU"], gpu, scratch if is_embedded() else "", news)
@@ -112,15 +113,30 @@ def run_on_workers(plan: Plan, home: Home, update: Update) -> None:
                     failure_config=ray.train.FailureConfig(max_failures=1 if is_embedded() else RESTARTS),
                 ),
             )
-            _watch(pool.submit(trainer.fit), news, update)
+            _watch(_in_the_background(trainer.fit), news, update)
     except (ray.exceptions.RayError, ray.train.TrainingFailedError) as error:
         raise own_error(error) from None
-    finally:
-        pool.shutdown(wait=False)
+    except KeyboardInterrupt:
+        ray.shutdown()  # or the workers would train on in a notebook that lives on
+        raise
     files.delete(news)
 
 
-def _watch(running: Any, news: str, update: Update) -> None:
+def _in_the_background(call: Callable[[], object]) -> Future[object]:
+    """In a daemon thread. Python waits for an executor's threads before it exits, even after Ctrl-C."""
+    future: Future[object] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(call())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
+
+
+def _watch(running: Future[object], news: str, update: Update) -> None:
     while True:
         with suppress(TimeoutError):
             running.exception(timeout=0.5)

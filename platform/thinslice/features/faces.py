@@ -11,6 +11,7 @@ from thinslice.features.detectors import Detector, Face
 SEARCH_SIDE = 320  # finds as many faces as the full picture does, in a tenth of the time
 FULL_SEARCH_EVERY = 3  # pictures; between them a detector may look only near the last face
 SAME_PERSON = 0.68  # the largest `Track.distance` that continues a track
+NEW_LOOK, MAX_LOOKS = 0.3, 16
 MAX_TRACKS = 12
 SMALLEST_FACE = 1 / 30  # of the picture's longer side; anything less is a thumbnail or a poster
 
@@ -56,20 +57,25 @@ def _colours(picture: np.ndarray, face: Face) -> np.ndarray:
     """The colours of hair and skin: enough to tell apart the few people of one video."""
     patch = cv2.cvtColor(crop(picture, face, View(1.3, 0.0, 32, 0)), cv2.COLOR_BGR2YCrCb)
     counts = cv2.calcHist([patch], [0, 1, 2], None, [8, 32, 32], [0, 256, 64, 192, 64, 192]).ravel()
-    return counts / max(counts.sum(), 1)
+    return np.sqrt(counts / max(counts.sum(), 1))
+
+
+def _unlike(looks: np.ndarray, colours: np.ndarray) -> float:
+    """The Hellinger distance to the nearest of some looks."""
+    return math.sqrt(max(0.0, 1 - float((looks @ colours).max())))
 
 
 @dataclass
 class Track:
     face: Face
-    colours: np.ndarray
+    looks: np.ndarray  # (looks, colours): the latest, and some earlier ones, since light and pose change and come back
     seen: int = 0
     weight: float = 0.0  # the sum of its sizes: the main face is there long, and near
     crops: dict[str, list[bytes]] = field(default_factory=dict)
     strides: dict[str, int] = field(default_factory=dict)
 
     def distance(self, face: Face, colours: np.ndarray) -> float:
-        unlike = math.sqrt(max(0.0, 1 - float(np.sqrt(self.colours * colours).sum())))
+        unlike = _unlike(self.looks, colours)
         moved = math.dist(face[:2], self.face[:2]) / max(face[2], self.face[2])
         return unlike + 0.12 * min(moved, 2) + 0.25 * abs(math.log(face[2] / self.face[2]))
 
@@ -80,7 +86,10 @@ class Track:
                 crops.append(jpeg(crop(picture, face, VIEWS[name])))
             if len(crops) > VIEWS[name].most:
                 self.crops[name], self.strides[name] = crops[::2], 2 * stride
-        self.face, self.colours = face, 0.7 * self.colours + 0.3 * colours
+        earlier = (
+            self.looks if len(self.looks) < 2 or _unlike(self.looks[1:], self.looks[0]) > NEW_LOOK else self.looks[1:]
+        )
+        self.face, self.looks = face, np.vstack([colours, earlier[: MAX_LOOKS - 1]])
         self.seen, self.weight = self.seen + 1, self.weight + face[2] / max(picture.shape)
 
 
@@ -106,7 +115,7 @@ class Follower:
                 matched[f] = t
         for f, face in enumerate(faces):
             if f not in matched:
-                self.tracks.append(Track(face, colours[f]))
+                self.tracks.append(Track(face, colours[f][None]))
             self.tracks[matched.get(f, -1)].add(picture, face, colours[f], self.views)
         if len(self.tracks) > MAX_TRACKS:  # keep the strongest, and give newcomers a chance
             older, newest = self.tracks[:-3], self.tracks[-3:]

@@ -2,6 +2,7 @@
 
 import re
 import zlib
+from contextlib import nullcontext
 
 import torch
 import torch.nn.functional as F
@@ -14,7 +15,7 @@ from thinslice.models.layers import Convolution, Standardise
 from thinslice.models.transformer import Transformer, with_positions
 
 BANDS = 80
-FACE_PIXELS = 128
+FACE_PIXELS, SAMPLED_FACES = 128, 128
 VOCABULARY = 8192
 MASK_TOKEN = 0
 WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]|[^\W\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]+|\S")
@@ -60,12 +61,17 @@ class WordFront(nn.Embedding):
 class FaceFront(nn.Module):
     def __init__(self, encoder: hub.ImageEncoder, width: int) -> None:
         super().__init__()
-        self.encoder, self.project = encoder, nn.Linear(encoder.width, width)
+        self.encoder, self.standardise = encoder, Standardise(encoder.width)
+        self.project = nn.Linear(encoder.width, width)
+
+    def states(self, pictures: Tensor) -> Tensor:
+        # A CPU runs depthwise convolutions three times faster in fp32, and sets them up anew for each size of batch.
+        plain = self.encoder.is_timm and not pictures.is_cuda
+        with torch.autocast("cpu", enabled=False) if plain else nullcontext():
+            return self.encoder(F.pad(pictures, (0, 0, 0, 0, 0, 0, 0, -len(pictures) % 4)))[-1][: len(pictures), 1]
 
     def forward(self, faces: Packed) -> Packed:  # (T, 128, 128, 3) to (T, width)
-        # Convolutions are set up anew for each size of batch, so few sizes are used.
-        pictures = F.pad(faces.values, (0, 0, 0, 0, 0, 0, 0, -len(faces.values) % 4))
-        return faces.holding(self.project(self.encoder(pictures)[-1][: len(faces.values), 1]))
+        return faces.holding(self.project(self.standardise(self.states(faces.values))))
 
 
 class HubAudioFront(nn.Module):
@@ -115,6 +121,12 @@ class Encoder(nn.Module):
     def prepare(self, sample: Packed | None) -> None:
         if sample and isinstance(self.front, LogMelFront | FrozenFront):
             self.front.standardise.fit(sample.values)
+        elif sample and isinstance(self.front, FaceFront):
+            with torch.no_grad():
+                pictures = sample.values[:: 1 + len(sample.values) // SAMPLED_FACES]
+                self.front.standardise.fit(
+                    self.front.eval().states(pictures), floor=1.0
+                )  # they will drift, so none is magnified
 
     def forward(self, stream: Packed) -> Packed:
         x = self.front(stream)

@@ -19,11 +19,11 @@ class Standardise(nn.Module):
         self.register_buffer("mean", torch.zeros(width))
         self.register_buffer("spread", torch.ones(width))
 
-    def fit(self, values: Tensor) -> None:  # (N, width); NaN is missing
+    def fit(self, values: Tensor, floor: float = 0.01) -> None:  # (N, width); NaN is missing
         values = values.float()
         self.mean.copy_(values.nanmean(0).nan_to_num(0.5))
         spread = (values - self.mean).square().nanmean(0).sqrt().nan_to_num(1.0)
-        self.spread.copy_(spread.clamp(min=0.01 * float(spread.mean()) + 1e-6))
+        self.spread.copy_(spread.clamp(min=floor * float(spread.mean()) + 1e-6))
 
     def forward(self, values: Tensor) -> Tensor:
         return values.float().sub(self.mean).div_(self.spread)

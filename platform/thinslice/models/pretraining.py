@@ -99,6 +99,9 @@ class StillClasses(_Pretraining):
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__(blueprint, "face", len(blueprint.heads))
 
+    def prepare(self, sample: Batch, labels: Tensor) -> None:
+        self.encoder.prepare(sample.streams["face"])
+
     def forward(self, batch: Batch) -> Tensor:
         states = self.encoder(batch.streams["face"]).values  # one step for each still
         return F.cross_entropy(self.classify(states).float(), batch.labels[:, 0].long(), reduction="none")[:, None]

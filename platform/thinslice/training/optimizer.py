@@ -10,22 +10,30 @@ from thinslice.models.network import Network
 
 BETA2, EPSILON = 0.999, 1e-8
 HUGE = 1e9
+FROM_THE_HUB, HUB_PACE = ".front.encoder.", 0.1  # at the full learning rate, pretrained weights forget what they knew
 
 
 def make_optimizer(network: Network, recipe: Recipe) -> torch.optim.Adam:
     """Adam's `weight_decay` adds l2·θ to the gradient, which is the papers' term l2·‖θ‖²/2 on each layer's weights."""
-    trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
+    trained = [(name, parameter) for name, parameter in network.named_parameters() if parameter.requires_grad]
     groups: list[dict[str, Any]] = [
-        {"params": [parameter for parameter in trained if parameter.ndim > 1], "weight_decay": recipe.l2},
-        {"params": [parameter for parameter in trained if parameter.ndim <= 1]},
+        {
+            "params": [own for name, own in trained if (own.ndim > 1, FROM_THE_HUB in name) == (weights, pretrained)],
+            "weight_decay": recipe.l2 * weights,
+            "pace": HUB_PACE if pretrained else 1.0,
+        }
+        for weights in (True, False)
+        for pretrained in (True, False)
     ]
     return torch.optim.Adam(groups, recipe.learning_rate, (0.9, BETA2), EPSILON, fused=True)
 
 
 def take_step(optimizer: torch.optim.Adam, recipe: Recipe, step: int) -> None:
-    if recipe.optimizer == "radam":
-        for group in optimizer.param_groups:
-            group["lr"], group["eps"] = _as_radam(recipe.learning_rate, step)
+    rate, epsilon = (
+        _as_radam(recipe.learning_rate, step) if recipe.optimizer == "radam" else (recipe.learning_rate, EPSILON)
+    )
+    for group in optimizer.param_groups:
+        group["lr"], group["eps"] = rate * group["pace"], epsilon
     optimizer.step()
     optimizer.zero_grad()
 

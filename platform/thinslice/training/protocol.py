@@ -1,6 +1,7 @@
 """For each split: choose the epoch on validation, retrain on training plus validation if asked, and test once."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import safetensors.torch
@@ -109,7 +110,11 @@ def start_network(plan: Plan, examples: Sequence[Example], train: np.ndarray) ->
     torch.manual_seed(recipe.seed)
     network = build_network(plan.blueprint)
     sample = [passages(examples[position], 30)[0] for position in train[:: 1 + len(train) // SAMPLE]]
-    numeric = [{name: row for name, row in example.items() if row.values is not None} for example in sample]
+    # Words have no scale, and a few faces of each clip will do.
+    numeric = [
+        {name: replace(row, images=row.images[:2]) for name, row in example.items() if not row.text}
+        for example in sample
+    ]
     network.prepare(collate(numeric, network), torch.from_numpy(plan.labels[train]).float())
     for modality, weights in plan.starts.items():
         tensors = {
