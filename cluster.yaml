@@ -69,8 +69,8 @@ worker_setup_commands: []
 head_start_ray_commands:
   - . ~/thinslice/environment && ray stop
   - >-
-    . ~/thinslice/environment && cd ~/thinslice && ulimit -n 65536 && ray start --head --port=6379
+    . ~/thinslice/environment && cd ~/thinslice && ulimit -n $(ulimit -Hn) && ray start --head --port=6379
     --dashboard-host=127.0.0.1 --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
   - . ~/thinslice/environment && ray stop
-  - . ~/thinslice/environment && cd ~/thinslice && ulimit -n 65536 && ray start --address=$RAY_HEAD_IP:6379
+  - . ~/thinslice/environment && cd ~/thinslice && ulimit -n $(ulimit -Hn) && ray start --address=$RAY_HEAD_IP:6379
