@@ -12,7 +12,8 @@ import thinslice
 def pytest_collection_modifyitems(items):
     """Tests run in two processes. Those that need the trained model stay in one, so that it is trained once."""
     for item in items:
-        item.add_marker(pytest.mark.xdist_group("trained" if "trained" in item.fixturenames else "others"))
+        learns = "trained" in item.fixturenames or item.path.name in ("test_learning.py", "test_features.py")
+        item.add_marker(pytest.mark.xdist_group("learning" if learns else "others"))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import signal
+from contextlib import suppress
 from pathlib import Path
 
 import pandas
@@ -21,12 +22,16 @@ RECIPE = TINY_GRAM | {"epochs": 40, "refit": False, "workers": 2}
 
 def interrupt(arguments, when, how=signal.SIGKILL, watch=lambda processes: None):
     """Start a command and signal it. Returns once every process that it had started is gone."""
-    job = spawn(*arguments, start_new_session=True)
+    # A shell that runs the tests in the background hands down an ignored SIGINT.
+    job = spawn(*arguments, start_new_session=True, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
     wait_until(lambda: when() or job.poll() is not None)
     assert job.poll() is None, job.communicate()
     processes = psutil.Process(job.pid).children(recursive=True)
     watch([psutil.Process(job.pid), *processes])
-    os.killpg(job.pid, how) if how == signal.SIGINT else job.send_signal(how)
+    os.killpg(job.pid, how)
+    for process in processes if how == signal.SIGKILL else ():  # as when the machine goes down
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
 
     def is_gone(process):
         try:
