@@ -1,4 +1,3 @@
-# `joint` with larger encoders.
+# `joint` with a larger audio encoder.
 base: joint
 audio: {encoder: openai/whisper-small}
-face: {encoder: facebook/dinov2-base}

@@ -1,6 +1,7 @@
 import os
 
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # before torch: tests and their clusters share the cores
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"  # some tests import MLflow before thinslice does
 
 import pytest
 from support import SMALL, generate
