@@ -21,7 +21,7 @@ def test_a_file_changes_its_base(tmp_path, encoding):
         "face\r\n"
     )
     (tmp_path / "mine.yaml").write_bytes(text.encode(encoding))
-    recipe = load_recipe(str(tmp_path / "mine.yaml"), {"epochs": 7})
+    recipe = load_recipe(str(tmp_path / "mine.yaml"), {"epochs": "7"})
     assert (recipe.learning_rate, recipe.audio.layers, recipe.face.layers, recipe.epochs) == (3e-4, 2, 1, 7)
     assert recipe.modalities == ("audio", "face") and "mobilenetv3" in recipe.face.encoder
 

@@ -44,6 +44,7 @@ VARIANTS = {
     "decomposed accents": unicodedata.normalize("NFD", CLEAN).encode(),
     "R's missing value": CLEAN.replace(",7,,", ",7,NA,").encode(),
     "a row of means": (CLEAN.replace("file,", "File name,") + "Mean,,0.375,\n").encode(),
+    "full-width digits": CLEAN.replace("0.25", "０．２５").encode(),
     "repeated row": (CLEAN + "clips/-b.WAV,NA,0.5,\n").encode(),
 }
 

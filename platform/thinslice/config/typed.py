@@ -122,6 +122,8 @@ def _convert(hint: Any, value: Any, path: str) -> Any:
             return {str(key): _convert(arguments[1], item, f"{path}.{key}") for key, item in value.items()}
     elif type(value) is hint:
         return value
+    elif hint in (int, float) and isinstance(value, str) and re.fullmatch(r"-?\d+(\.\d+)?([eE]-?\d+)?", value):
+        return _convert(hint, float(value), path)  # a number in quotation marks
     elif (hint, type(value)) == (float, int) or ((hint, type(value)) == (int, float) and value.is_integer()):
         return hint(value)
     raise InputError(f"'{path}' must be {_describe(hint)}, not {value!r}.")

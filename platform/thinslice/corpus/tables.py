@@ -61,7 +61,7 @@ def column_names(header: list[str]) -> list[str]:
 
 def number(cell: str, highest: float = 1.0) -> float:
     """The number in a cell, or NaN if it holds none. `highest` tells whether 1,234 might be over a thousand."""
-    text = cell.replace("\N{MINUS SIGN}", "-")
+    text = unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-")
     if text.casefold() in MISSING:
         return math.nan
     if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text) and int(text.replace(",", "")) <= highest:
