@@ -1,4 +1,4 @@
-"""An epoch of each paper's network on generated features, on a GPU if there is one. Needs no Ray."""
+"""Epochs of each paper's network on generated features, on a GPU if there is one. Needs no Ray."""
 
 import io
 
@@ -17,10 +17,11 @@ from thinslice.models.build import build_network
 from thinslice.models.hardware import best_device, has_fast_bf16
 from thinslice.models.sources import pin
 from thinslice.training.batches import collate
-from thinslice.training.loop import Data, fit
+from thinslice.training.feed import Data
+from thinslice.training.loop import fit
 
 TRAITS = 5
-SCALE = 8 if torch.cuda.is_available() else 1  # more clips for a GPU
+SCALE, EPOCHS = (8, 20) if torch.cuda.is_available() else (1, 2)  # a GPU gets more clips and more epochs
 
 
 def ours(config, changes, examples, labels):
@@ -29,13 +30,14 @@ def ours(config, changes, examples, labels):
     network = build_network(Blueprint(recipe, ("big_five",) * TRAITS, sources))
     network.prepare(collate(examples[:8], network), torch.from_numpy(labels))
     data = Data(examples, labels, np.arange(len(examples)), np.arange(0))
-    return lambda: fit(network.to(best_device()), data, recipe, 1).history[-1]["train_loss"]
+    return lambda: fit(network.to(best_device()), data, recipe, EPOCHS).history[-1]["train_loss"]
 
 
 def compare(title, config, baseline, examples, labels, rounds):
     precisions = ["bf16", "fp32"] if has_fast_bf16(best_device()) else ["fp32"]
     rivals = {f"thinslice, {name}": ours(config, {"precision": name}, examples, labels) for name in precisions}
-    losses = race(f"{title}, on {best_device()}", {"plain PyTorch, fp32": baseline, **rivals}, rounds)
+    rivals = {"plain PyTorch, fp32": lambda: [baseline() for _ in range(EPOCHS)][-1], **rivals}
+    losses = race(f"{title}, {EPOCHS} epochs with their set-up, on {best_device()}", rivals, rounds)
     print("  training loss at the end:", ", ".join(f"{loss:.4f}" for loss in losses.values()))
 
 
@@ -50,7 +52,7 @@ def gram(options):
     dataset = torch.utils.data.TensorDataset(torch.from_numpy(clips).float(), torch.from_numpy(labels).float())
     loader = DataLoader(dataset, 16, shuffle=True, pin_memory=torch.cuda.is_available())
     examples = [{"audio": Row(15.28, values=clip)} for clip in clips]
-    title = f"paper-gram: an epoch of {len(clips)} clips of 15 s"
+    title = f"paper-gram: {len(clips)} clips of 15 s"
     compare(
         title,
         "paper-gram",
@@ -93,7 +95,7 @@ def joint(options):
     network = plain.PlainJoint(TRAITS).to(best_device())
     optimizer = torch.optim.RAdam(network.parameters(), 1e-4)
     loader = DataLoader(clips, 8, shuffle=True, collate_fn=plain.pad_joint, pin_memory=torch.cuda.is_available())
-    title = f"paper-joint: an epoch of {len(clips)} clips of 4 to 20 s"
+    title = f"paper-joint: {len(clips)} clips of 4 to 20 s"
     compare(
         title,
         "paper-joint",

@@ -7,10 +7,12 @@ import torch.distributed as dist
 from examples import make_network
 
 from thinslice.errors import Failure
+from thinslice.models.batch import Padded
 from thinslice.models.hardware import best_device
 from thinslice.training.batches import shuffled_batches
+from thinslice.training.feed import Data, Feed
 from thinslice.training.inference import run_network
-from thinslice.training.loop import Data, fit
+from thinslice.training.loop import fit
 
 GPUS = torch.cuda.device_count()
 # RAdam's first steps are plain momentum, so a wrong gradient shows in the weights, and rounding does not.
@@ -80,6 +82,32 @@ def test_a_resumed_run_ends_with_the_same_weights(tmp_path, config, changes):
         entry["train_loss"] for entry in expected.history
     ]
     torch.testing.assert_close(resumed.state_dict(), unbroken.state_dict(), atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("streamed", [False, True], ids=["kept on the device", "streamed"])
+@pytest.mark.parametrize(
+    ("config", "changes"),
+    [("paper-gram", {"network": "C(8)+B+C(8)+G+B+D"}), ("paper-gram", {"network": "GRU(8)+M+D"}), ("paper-joint", {})],
+)
+def test_batches_padded_for_a_gpu_give_the_same_outputs_and_gradients(config, changes, streamed, monkeypatch):
+    recipe, network, examples, labels = make_network(config, changes | {"dropout": 0.0, "passage_seconds": 3}, 9)
+    monkeypatch.setattr("thinslice.training.feed.LOADED_AT_ONCE", 2)
+    random = np.random.default_rng(0)
+    data = Data(examples, labels, np.arange(1, 9), np.arange(0))
+    plan = shuffled_batches(8, 4, random), random.random(8)
+    packed, padded = Feed(network, data, recipe), Feed(network, data, recipe)
+    padded.pads = True
+    if streamed:
+        padded._resident = None
+
+    def step(batch):
+        outputs = network(batch)
+        loss = network.losses(outputs, batch.labels).sum()
+        return outputs, torch.autograd.grad(loss, list(network.parameters()), materialize_grads=True)
+
+    for first, second in zip(packed.epoch(*plan), padded.epoch(*plan), strict=True):
+        assert all(isinstance(stream, Padded) for stream in second.streams.values())
+        torch.testing.assert_close(step(first), step(second), atol=1e-4, rtol=1e-3)
 
 
 def test_early_stopping_keeps_the_best_epoch():

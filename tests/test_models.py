@@ -17,8 +17,7 @@ from thinslice.models.transformer import Dropout
 from thinslice.training import ridge as fitting
 from thinslice.training.batches import collate
 from thinslice.training.inference import run_network
-from thinslice.training.loop import Data
-from thinslice.training.optimizer import make_optimizer, take_step
+from thinslice.training.optimizer import HUB_PACE, make_optimizer, schedule, set_schedule
 
 NETWORKS = [*load_sweep("gram-table").space["network"], "GRU(8)+P+D", "C(8)+M+D", "3C(8)+G+B+D", "C(8)+B+GRU(8)+M+B"]
 
@@ -46,7 +45,7 @@ def test_the_gram_network_and_its_loss_are_the_papers():
     torch.testing.assert_close(outputs, o, atol=1e-4, rtol=0)
     network.losses(outputs, labels).mean().backward()
     optimizer = make_optimizer(network, recipe)
-    take_step(optimizer, recipe, 1)
+    optimizer.step()
     for weight, gradient in zip(weights, expected, strict=True):  # Adam's first moment is a tenth of the whole gradient
         torch.testing.assert_close(10 * optimizer.state[weight]["exp_avg"], gradient, atol=2e-6, rtol=1e-3)
 
@@ -136,9 +135,19 @@ def test_our_radam_is_torchs():
         network.losses(network(collate(examples, network)), torch.from_numpy(labels)).mean().backward()
         for twin, parameter in zip(twins, network.parameters(), strict=True):
             twin.grad = parameter.grad.clone()
+        theirs.param_groups[0]["eps"] = 1e-8 * (1 - 0.999**step) ** 0.5  # torch adds it before correcting the bias
         theirs.step()
-        take_step(ours, recipe, step)
+        set_schedule(ours, *schedule(recipe, step))
+        ours.step()
+        ours.zero_grad()
     torch.testing.assert_close([parameter.detach() for parameter in network.parameters()], twins, atol=1e-5, rtol=1e-4)
+
+
+def test_weights_from_the_hub_and_no_others_learn_slowly():
+    recipe, network, _, _ = make_network("paper-joint")
+    groups = make_optimizer(network, recipe).param_groups
+    slow = {parameter for group in groups if group["pace"] == HUB_PACE for parameter in group["params"]}
+    assert slow == set(network.encoders["face"].front.encoder.parameters()) != set()
 
 
 def test_dropout_drops_its_share_and_keeps_the_mean():
@@ -148,9 +157,8 @@ def test_dropout_drops_its_share_and_keeps_the_mean():
 
 
 def ridge_on(summaries, labels, people):
-    examples = [{name: Row(summary=rows[n]) for name, rows in summaries.items()} for n in range(len(labels))]
     ridge = Ridge({name: rows.shape[1] for name, rows in summaries.items()}, labels.shape[1])
-    return ridge, fitting.fit_ridge(ridge, Data(examples, labels, np.arange(len(labels)), np.arange(0)), people).numpy()
+    return ridge, fitting.fit_ridge(ridge, summaries.get, labels, people).numpy()
 
 
 @pytest.mark.parametrize("width", [10, 200], ids=["few features", "many"])

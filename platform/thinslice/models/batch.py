@@ -8,6 +8,11 @@ import torch
 from torch import Tensor
 
 
+def moved(tensor: Tensor, device: torch.device) -> Tensor:
+    """From pinned memory, a copy to a GPU does not wait for the work ahead of it."""
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+
+
 @dataclass
 class Packed:
     """Sequences of any lengths, end to end, so that no work is spent on padding."""
@@ -22,7 +27,7 @@ class Packed:
         return twin
 
     def _on_device(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self.values.device, non_blocking=True)
+        return moved(torch.from_numpy(array), self.values.device)
 
     @cached_property
     def _real(self) -> np.ndarray:
@@ -40,7 +45,7 @@ class Packed:
     def positions(self) -> Tensor:  # of each step within its clip
         return self._on_device(np.nonzero(self._real)[1])
 
-    def padded(self) -> Tensor:  # (B, T, ...), with zeros after each clip's end
+    def padded(self) -> Tensor:  # (B, T, ...); what lies after a clip's end is finite, and means nothing
         shape = len(self.lengths), max(self.lengths)
         if min(self.lengths) == shape[1]:
             return self.values.unflatten(0, shape)
@@ -51,13 +56,34 @@ class Packed:
         return self.holding(padded.flatten(0, 1).index_select(0, self.slots))
 
 
+class Padded(Packed):
+    """Sequences with as many slots each. Only the mask says which are real, so a CUDA graph serves any lengths."""
+
+    def __init__(self, values: Tensor, mask: Tensor) -> None:  # (B * T, ...), (B, T)
+        super().__init__(values, [mask.shape[1]] * len(mask))
+        self.mask = mask
+
+    def holding(self, values: Tensor) -> "Padded":
+        return Padded(values, self.mask)
+
+    @cached_property
+    def positions(self) -> Tensor:
+        return torch.arange(self.mask.shape[1], device=self.mask.device).repeat(len(self.mask))
+
+    def unpadded(self, padded: Tensor) -> "Padded":
+        return self.holding(padded.flatten(0, 1))
+
+
 def concatenate_in_time(parts: list[Packed]) -> Packed:
     """Each clip's steps from the first part, then from the second, and so on."""
     if len(parts) == 1:
         return parts[0]
+    if isinstance(parts[0], Padded):
+        values = torch.cat([part.padded() for part in parts], 1)
+        return Padded(values.flatten(0, 1), torch.cat([part.mask for part in parts], 1))
     clips = np.concatenate([np.repeat(np.arange(len(part.lengths)), part.lengths) for part in parts])
     values = torch.cat([part.values for part in parts])
-    order = torch.from_numpy(np.argsort(clips, kind="stable")).to(values.device, non_blocking=True)
+    order = moved(torch.from_numpy(np.argsort(clips, kind="stable")), values.device)
     return Packed(values.index_select(0, order), np.sum([part.lengths for part in parts], axis=0).tolist())
 
 
@@ -69,12 +95,9 @@ class Batch:
     filler: bool = False  # this worker has no clip of its own in the step, and only keeps the others company
 
     def to(self, device: torch.device) -> "Batch":
-        def move(tensor: Tensor) -> Tensor:
-            return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
-
         return replace(
             self,
-            streams={name: Packed(move(stream.values), stream.lengths) for name, stream in self.streams.items()},
-            labels=move(self.labels),
-            baseline=None if self.baseline is None else move(self.baseline),
+            streams={name: Packed(moved(own.values, device), own.lengths) for name, own in self.streams.items()},
+            labels=moved(self.labels, device),
+            baseline=None if self.baseline is None else moved(self.baseline, device),
         )

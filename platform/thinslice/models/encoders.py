@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from thinslice.models import hub
-from thinslice.models.batch import Packed
+from thinslice.models.batch import Packed, Padded, moved
 from thinslice.models.blueprint import Blueprint
 from thinslice.models.layers import Convolution, Standardise
 from thinslice.models.transformer import Transformer, with_positions
@@ -30,18 +30,25 @@ class LogMelFront(nn.Module):
         self.first, self.second = Convolution(BANDS, width), Convolution(width, width)
 
     def forward(self, bands: Packed) -> Packed:  # (T, 80) to (T / 4, width)
+        if isinstance(bands, Padded):
+            whole = bands.mask[:, 3::4]
+            mask = whole[..., None].expand(-1, -1, 4).flatten(1)
+            return Padded(self._convolve(self.standardise(bands.padded()) * mask[..., None], mask).flatten(0, 1), whole)
         # Four empty steps keep the clips apart, so that all go through as one sequence, without padding.
         kept = [length // 4 for length in bands.lengths]
         clips = self.standardise(bands.values).split(bands.lengths)
-        x = torch.cat([F.pad(clip[: 4 * steps], (0, 0, 0, 4)) for clip, steps in zip(clips, kept, strict=True)])[None]
+        x = torch.cat([F.pad(clip[: 4 * steps], (0, 0, 0, 4)) for clip, steps in zip(clips, kept, strict=True)])
         real = torch.cat([torch.arange(4 * steps + 4) < 4 * steps for steps in kept])
-        mask = real.to(x.device, non_blocking=True)[None]
+        x = self._convolve(x[None], moved(real, x.device)[None])[0]
+        return Packed(x.index_select(0, moved(real[::4].nonzero()[:, 0], x.device)), kept)
+
+    def _convolve(self, x: Tensor, mask: Tensor) -> Tensor:
         for convolution in (self.first, self.second):
             x, mask = _pool(F.silu(convolution(x, mask))), mask[:, ::2]
-        return Packed(x[0].index_select(0, real[::4].nonzero()[:, 0].to(x.device, non_blocking=True)), kept)
+        return x
 
 
-def _pool(x: Tensor) -> Tensor:  # (1, T, width) to (1, T / 2, width)
+def _pool(x: Tensor) -> Tensor:  # (B, T, width) to (B, T / 2, width)
     return F.max_pool2d(x[:, :, None].permute(0, 3, 1, 2), (2, 1)).permute(0, 2, 3, 1)[:, :, 0]
 
 
@@ -118,15 +125,17 @@ class Encoder(nn.Module):
         self.front = _front(blueprint, modality)
         self.transformer = Transformer(blueprint.recipe, blueprint.recipe.encoder(modality).layers)
 
+    def pretrained(self) -> list[nn.Module]:
+        return [self.front.encoder] if isinstance(self.front, FaceFront | HubAudioFront | HubTextFront) else []
+
     def prepare(self, sample: Packed | None) -> None:
         if sample and isinstance(self.front, LogMelFront | FrozenFront):
             self.front.standardise.fit(sample.values)
         elif sample and isinstance(self.front, FaceFront):
             with torch.no_grad():
                 pictures = sample.values[:: 1 + len(sample.values) // SAMPLED_FACES]
-                self.front.standardise.fit(
-                    self.front.eval().states(pictures), floor=1.0
-                )  # they will drift, so none is magnified
+                # The states will drift, so none is magnified.
+                self.front.standardise.fit(self.front.eval().states(pictures), floor=1.0)
 
     def forward(self, stream: Packed) -> Packed:
         x = self.front(stream)

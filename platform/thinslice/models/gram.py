@@ -30,6 +30,7 @@ class _Gram(torch.autograd.Function):
 
 
 class GramNetwork(Network):
+    takes_padded = True
     triangle: Tensor
 
     def __init__(self, blueprint: Blueprint) -> None:
@@ -64,7 +65,8 @@ class GramNetwork(Network):
 
     def forward(self, batch: Batch) -> Tensor:
         audio = batch.streams["audio"]
-        h, mask = audio.holding(self.features(audio.values)).padded(), audio.mask  # (B, T, 39), (B, T)
+        mask = audio.mask  # (B, T)
+        h = self.features(audio.padded()).mul_(mask[..., None])  # (B, T, 39)
         for layer in self.over_time:
             if isinstance(layer, Convolution):
                 h = layer(h, mask).relu_()  # (B, T, f)

@@ -30,6 +30,10 @@ class JointNetwork(Network):
         self.columns = {head: [column for column, own in enumerate(heads) if own == head] for head in self.heads}
         self.register_buffer("order", torch.tensor(sum(self.columns.values(), [])).argsort(), persistent=False)
         self.register_buffer("shares", torch.tensor([1 / heads.count(head) for head in heads]), persistent=False)
+        self.takes_padded = all(getattr(own, "is_timm", False) for own in self.pretrained())
+
+    def pretrained(self) -> list[nn.Module]:
+        return [own for encoder in self.encoders.values() for own in encoder.pretrained()]  # type: ignore[operator]
 
     @torch.no_grad()
     def prepare(self, sample: Batch, labels: Tensor) -> None:

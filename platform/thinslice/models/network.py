@@ -8,6 +8,12 @@ from thinslice.models.batch import Batch
 class Network(nn.Module):
     """`network(batch)` gives one row of outputs for each clip."""
 
+    takes_padded = False  # it reads `Padded` streams, and asks the host for nothing while it runs
+
+    def pretrained(self) -> list[nn.Module]:
+        """The parts that start from a hub model's weights."""
+        return []
+
     def prepare(self, sample: Batch, labels: Tensor) -> None:
         """Take starting values from a sample of the training clips, and from all of their labels."""
 

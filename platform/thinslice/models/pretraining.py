@@ -20,6 +20,9 @@ class _Pretraining(Network):
         super().__init__()
         self.encoder, self.classify = Encoder(blueprint, modality), nn.Linear(blueprint.recipe.width, classes)
 
+    def pretrained(self) -> list[nn.Module]:
+        return self.encoder.pretrained()
+
     def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
         return outputs[:, 0]
 

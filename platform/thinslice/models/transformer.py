@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from thinslice.config.recipe import Recipe
-from thinslice.models.batch import Packed
+from thinslice.models.batch import Packed, Padded
 
 ONE_BY_ONE_FROM = 96  # steps; on a CPU, longer sequences are quicker each alone than padded
 
@@ -48,10 +48,10 @@ class Block(nn.Module):
             queries, keys, values = rows.unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
             return F.scaled_dot_product_attention(queries, keys, values, mask).transpose(1, 2).flatten(2)
 
-        if not qkv.values.is_cuda and max(qkv.lengths) >= ONE_BY_ONE_FROM:
+        if not (qkv.values.is_cuda or isinstance(qkv, Padded)) and max(qkv.lengths) >= ONE_BY_ONE_FROM:
             return torch.cat([attention(clip[None], None)[0] for clip in qkv.values.split(qkv.lengths) if len(clip)])
         visible = qkv.mask.clone()
-        visible[:, 0] = True  # a clip with no steps must attend to something, or its gradient is NaN
+        visible[:, 0] |= ~visible.any(1)  # a clip with no steps must attend to something, or its gradient is NaN
         return qkv.unpadded(attention(qkv.padded(), visible[:, None, None])).values
 
 

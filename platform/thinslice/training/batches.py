@@ -75,9 +75,9 @@ def shuffled_batches(count: int, size: int, random: np.random.Generator) -> list
     return np.split(order, range(size, count - (size > 1), size))
 
 
-def prefetched(make: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
-    """`map`, working a few items ahead in a thread."""
-    with ThreadPoolExecutor(1) as pool:
+def prefetched(make: Callable[[T], U], items: Iterable[T], threads: int = 1) -> Iterator[U]:
+    """`map`, working a few items ahead in other threads."""
+    with ThreadPoolExecutor(threads) as pool:
         coming: deque[Future[U]] = deque()
         for item in items:
             coming.append(pool.submit(make, item))

@@ -1,36 +1,23 @@
 """The one training loop. It runs alone, or on every worker of a process group."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
 
 import numpy as np
 import torch
-from torch.nn.parallel import DistributedDataParallel
 
 from thinslice import files
 from thinslice.config.recipe import Recipe
 from thinslice.errors import Failure
 from thinslice.evaluation.metrics import mean_r
-from thinslice.features.spec import Example
-from thinslice.models.batch import Batch
-from thinslice.models.hardware import has_fast_bf16
 from thinslice.models.network import Network
 from thinslice.training import workers
-from thinslice.training.batches import collate, passages, prefetched, shuffled_batches
+from thinslice.training.batches import shuffled_batches
 from thinslice.training.checkpoint import State, copy_weights, load_checkpoint, save_checkpoint
+from thinslice.training.feed import Data, Feed
 from thinslice.training.inference import run_network
-from thinslice.training.optimizer import make_optimizer, take_step
-
-
-@dataclass
-class Data:
-    examples: Sequence[Example]
-    labels: np.ndarray  # of all the examples
-    train: np.ndarray  # positions
-    validation: np.ndarray  # may be empty
-    baseline: torch.Tensor | None = None  # for each of `train`: its ridge scores, with its person left out
-
+from thinslice.training.optimizer import make_optimizer
+from thinslice.training.step import Stepper
 
 Report = Callable[[State, float], None]  # called with the epochs done so far, a part of one included
 
@@ -49,24 +36,14 @@ def fit(
 
     With `from_epoch_zero`, the weights that it starts from are validated too, and may be the best.
     """
-    device = next(network.parameters()).device
-    bf16 = recipe.precision == "bf16" or (recipe.precision == "auto" and has_fast_bf16(device))
-    precision = torch.autocast(device.type, torch.bfloat16, enabled=bf16)
     optimizer, state = make_optimizer(network, recipe), State()
     if checkpoint and workers.on_first(lambda: files.exists(checkpoint)):
         state = load_checkpoint(checkpoint, network, optimizer)
-    shared: torch.nn.Module = network
-    if workers.world() > 1:
-        # A worker's clips may lack a modality, which leaves its encoder out of that step.
-        shared = DistributedDataParallel(
-            network,
-            find_unused_parameters=len(recipe.modalities) > 1,
-            gradient_as_bucket_view=True,
-        )
+    feed, stepper = Feed(network, data, recipe), Stepper(network, optimizer, recipe)
 
     def close_epoch(entry: dict[str, float]) -> None:
         if len(data.validation):
-            with precision:
+            with stepper.precision:
                 state.outputs, figures = _validate(network, data, recipe)
             entry |= figures
         if not all(math.isfinite(value) for name, value in entry.items() if name.endswith("loss")):
@@ -86,21 +63,15 @@ def fit(
         random = np.random.default_rng([recipe.seed, state.epoch])
         torch.manual_seed(int(random.integers(2**31)) + workers.rank())
         batches = shuffled_batches(len(data.train), recipe.batch_size, random)
-        make = _batch_maker(network, data, recipe, random.random(len(data.train)), device)
-        # Where all is in a CPU's memory, a second thread would only take a core from the first.
-        ahead = device.type == "cuda" or getattr(data.examples, "streaming", False)
-        made = prefetched(make, batches) if ahead else map(make, batches)
-        total = torch.zeros((), device=device)
+        stepper.total.zero_()
+        made = feed.epoch(batches, random.random(len(data.train)))
         for done, (members, batch) in enumerate(zip(batches, made, strict=True)):
-            with precision:
-                loss = network.losses(shared(batch), batch.labels).sum() * (not batch.filler)
-            (loss * (workers.world() / len(members))).backward()  # the workers' gradients are averaged
             state.steps += 1
-            take_step(optimizer, recipe, state.steps)
-            total += loss.detach()
+            stepper.step(batch, len(members), state.steps)
             if report and done:
                 report(state, state.epoch + done / len(batches))
-        close_epoch({"epoch": state.epoch + 1, "train_loss": sum(workers.gather(total.item())) / len(data.train)})
+        total = sum(workers.gather(stepper.total.item()))
+        close_epoch({"epoch": state.epoch + 1, "train_loss": total / len(data.train)})
         if checkpoint:
             workers.on_first(lambda: save_checkpoint(checkpoint, network, optimizer, state))
         if report:
@@ -108,21 +79,6 @@ def fit(
     if len(data.validation):
         network.load_state_dict(state.best)
     return state
-
-
-def _batch_maker(
-    network: Network, data: Data, recipe: Recipe, draws: np.ndarray, device: torch.device
-) -> Callable[[np.ndarray], Batch]:
-    def make(members: np.ndarray) -> Batch:
-        own = members[workers.rank() :: workers.world()]
-        taken = own if len(own) else members[:1]
-        choices = [passages(data.examples[position], recipe.passage_seconds) for position in data.train[taken]]
-        parts = [options[int(draw * len(options))] for options, draw in zip(choices, draws[taken], strict=True)]
-        batch = collate(parts, network, data.labels[data.train[taken]])
-        batch.filler, batch.baseline = not len(own), None if data.baseline is None else data.baseline[taken]
-        return batch.to(device)
-
-    return make
 
 
 def _validate(network: Network, data: Data, recipe: Recipe) -> tuple[np.ndarray, dict[str, float]]:

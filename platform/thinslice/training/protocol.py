@@ -1,6 +1,6 @@
 """For each split: choose the epoch on validation, retrain on training plus validation if asked, and test once."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +10,7 @@ import torch
 from thinslice import files
 from thinslice.corpus.splits import Split
 from thinslice.evaluation.heldout import modality_sets, set_name
-from thinslice.features.spec import Example
+from thinslice.features.spec import Example, Row
 from thinslice.models.build import build_network
 from thinslice.models.hardware import best_device
 from thinslice.models.network import Network
@@ -18,8 +18,9 @@ from thinslice.store.examples import Examples
 from thinslice.training import workers
 from thinslice.training.batches import collate, passages
 from thinslice.training.checkpoint import State, copy_weights
+from thinslice.training.feed import Data
 from thinslice.training.inference import run_network
-from thinslice.training.loop import Data, Report, fit
+from thinslice.training.loop import Report, fit
 from thinslice.training.plan import PROBE, Outcome, Plan
 from thinslice.training.ridge import fit_ridge
 
@@ -94,13 +95,16 @@ def _train(
     report: Report | None,
 ) -> tuple[Network, State]:
     recipe = plan.blueprint.recipe
-    data = Data(examples, plan.labels, train, validation)
+
+    def summaries_of(modality: str) -> Iterator[np.ndarray | None]:
+        return (examples.some(position, [modality]).get(modality, Row()).summary for position in train)
+
     network = start_network(plan, examples, train).to(best_device())
-    if ridge := getattr(network, "ridge", None):
-        data.baseline = fit_ridge(ridge, data, plan.people)
-    untrained = (
-        recipe.ridge or plan.blueprint.pretraining
-    )  # the ridge scores are a candidate; a task needs a start to beat
+    ridge = getattr(network, "ridge", None)
+    baseline = fit_ridge(ridge, summaries_of, plan.labels[train], plan.people[train]) if ridge else None
+    data = Data(examples, plan.labels, train, validation, baseline, examples.streaming)
+    # The ridge scores are a candidate, and a pretraining task needs a start to beat.
+    untrained = recipe.ridge or plan.blueprint.pretraining
     return network, fit(network, data, recipe, epochs, place, report, from_epoch_zero=untrained)
 
 

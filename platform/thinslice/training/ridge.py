@@ -4,8 +4,7 @@ Every choice is made on scores that leave out the clip's person, which ridge reg
 no clip is set aside, and a modality that says nothing about new people gets no weight.
 """
 
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator
 from typing import cast
 
 import numpy as np
@@ -14,8 +13,6 @@ from torch import Tensor
 
 from thinslice.models.layers import Standardise
 from thinslice.models.ridge import Ridge
-from thinslice.store.examples import Examples
-from thinslice.training.loop import Data
 
 PENALTIES = 2.0 ** torch.arange(-7, 11)  # the features are scaled so that a clip's have a norm of about 1
 CHUNK = 2048  # clips at a time
@@ -27,16 +24,18 @@ MIXING_SPREAD = 0.4  # how far a trait's weight for a modality is expected to li
 
 
 @torch.no_grad()
-def fit_ridge(ridge: Ridge, data: Data, people: np.ndarray) -> Tensor:
-    """Fit to the training clips, and return their scores as strangers would get them."""
+def fit_ridge(
+    ridge: Ridge, summaries_of: Callable[[str], Iterable[np.ndarray | None]], rated: np.ndarray, people: np.ndarray
+) -> Tensor:
+    """Fit to these clips, and return their scores as strangers would get them."""
     device = ridge.mean.device
-    labels = torch.from_numpy(data.labels[data.train]).float().to(device)
+    labels = torch.from_numpy(rated).float().to(device)
     ridge.mean.copy_(labels.nanmean(0).nan_to_num(0.5))
     targets = labels - ridge.mean
     parts = torch.full((len(labels), len(ridge.modalities), labels.shape[1]), torch.nan, device=device)
     for m, modality in enumerate(ridge.modalities):
         standardise, linear = cast(Standardise, ridge.standardise[m]), cast(torch.nn.Linear, ridge.linear[m])
-        rows, summaries = _summaries(data, modality, linear.in_features)
+        rows, summaries = _stacked(summaries_of(modality), len(labels), linear.in_features)
         linear.weight.zero_()
         linear.bias.zero_()
         parts[rows, m] = 0.0
@@ -46,7 +45,7 @@ def fit_ridge(ridge: Ridge, data: Data, people: np.ndarray) -> Tensor:
         for traits, known in _label_groups(targets[rows]):
             chosen = rows[known.cpu().numpy()]
             x = _Features(summaries if known.all() else summaries[known.cpu()], standardise, device)
-            weight, bias, left_out = _solve(x, targets[chosen][:, traits].nan_to_num(), people[data.train][chosen])
+            weight, bias, left_out = _solve(x, targets[chosen][:, traits].nan_to_num(), people[chosen])
             linear.weight[traits], linear.bias[traits] = weight.T, bias
             for some, block in zip(np.split(rows, range(CHUNK, len(rows), CHUNK)), summaries.split(CHUNK), strict=True):
                 parts[some[:, None], m, traits] = linear(standardise(block.to(device)))[:, traits]
@@ -56,14 +55,12 @@ def fit_ridge(ridge: Ridge, data: Data, people: np.ndarray) -> Tensor:
     return ridge.mix(parts).cpu()
 
 
-def _summaries(data: Data, modality: str, width: int) -> tuple[np.ndarray, Tensor]:
+def _stacked(found: Iterable[np.ndarray | None], count: int, width: int) -> tuple[np.ndarray, Tensor]:
     rows: list[int] = []
-    summaries = np.empty((len(data.train), width), np.float16)
-    examples = data.examples
-    read = partial(examples.some, modalities=[modality]) if isinstance(examples, Examples) else examples.__getitem__
-    for row, position in enumerate(data.train):
-        if found := read(position).get(modality):
-            summaries[len(rows)] = found.summary
+    summaries = np.empty((count, width), np.float16)
+    for row, summary in enumerate(found):
+        if summary is not None:
+            summaries[len(rows)] = summary
             rows.append(row)
     return np.array(rows, int), torch.from_numpy(summaries[: len(rows)])
 
