@@ -1,106 +1,107 @@
 """Epochs of each paper's network on generated features, on a GPU if there is one. Needs no Ray."""
 
 import io
+from functools import partial
 
 import numpy as np
 import plain
 import torch
 import torch.nn.functional as F
 from PIL import Image
-from timing import race
-from torch.utils.data import DataLoader
+from timing import race_apart
+from torch.utils.data import DataLoader, TensorDataset
 
 from thinslice.config.recipe import load_recipe
 from thinslice.features.spec import Row
 from thinslice.models.blueprint import Blueprint
 from thinslice.models.build import build_network
-from thinslice.models.hardware import best_device, has_fast_bf16
+from thinslice.models.hardware import best_device, has_fast_bf16, tune_process
 from thinslice.models.sources import pin
 from thinslice.training.batches import collate
 from thinslice.training.feed import Data
 from thinslice.training.loop import fit
 
 TRAITS = 5
-SCALE, EPOCHS = (8, 20) if torch.cuda.is_available() else (1, 2)  # a GPU gets more clips and more epochs
+GPU = torch.cuda.is_available()
+SCALE, EPOCHS = (8, 20) if GPU else (1, 2)  # a GPU gets more clips and more epochs
 
 
-def ours(config, changes, examples, labels):
-    recipe = load_recipe(config, changes)
+def labels_for(examples):
+    return np.random.default_rng(1).normal(0.5, 0.1, (len(examples), TRAITS)).astype(np.float32)
+
+
+def gram_examples(count=480 * SCALE):
+    clips = np.random.default_rng(0).standard_normal((count, 1528, 39), np.float32).astype(np.float16)
+    return [{"audio": Row(15.28, values=clip)} for clip in clips]
+
+
+def joint_examples(count=32 * SCALE, lasting=(4, 20)):
+    def jpeg():
+        face = Image.fromarray(random.integers(0, 255, (8, 8, 3), np.uint8)).resize((128, 128))
+        face.save(buffer := io.BytesIO(), "JPEG", quality=95)
+        return buffer.getvalue()
+
+    random = np.random.default_rng(0)
+    return [
+        {
+            "audio": Row(seconds, values=random.normal(size=(int(100 * seconds), 80)).astype(np.float16)),
+            "face": Row(seconds, images=[jpeg() for _ in range(int(3 * seconds))]),
+            "text": Row(seconds, text=" ".join(map(str, random.integers(1, 8000, int(3 * seconds))))),
+        }
+        for seconds in random.uniform(*lasting, count)
+    ]
+
+
+def our_epochs(config, changes, examples, epochs=EPOCHS):
+    tune_process()
+    recipe, labels = load_recipe(config, changes), labels_for(examples)
     sources = {"face": pin(recipe.face.encoder, "face")} if recipe.model == "joint" else {}
     network = build_network(Blueprint(recipe, ("big_five",) * TRAITS, sources))
     network.prepare(collate(examples[:8], network), torch.from_numpy(labels))
     data = Data(examples, labels, np.arange(len(examples)), np.arange(0))
-    return lambda: fit(network.to(best_device()), data, recipe, EPOCHS).history[-1]["train_loss"]
+    return lambda: fit(network.to(best_device()), data, recipe, epochs).history[-1]["train_loss"]
 
 
-def compare(title, config, baseline, examples, labels, rounds):
+def plain_gram():
+    examples, network = gram_examples(), plain.PlainGram(TRAITS).to(best_device())
+    clips = torch.from_numpy(np.stack([example["audio"].values for example in examples])).float()
+    loader = DataLoader(TensorDataset(clips, torch.from_numpy(labels_for(examples))), 16, True, pin_memory=GPU)
+    optimizer = torch.optim.Adam(network.parameters(), 1e-4, weight_decay=1e-4)
+    return lambda: [plain.epoch(network, optimizer, loader, F.mse_loss) for _ in range(EPOCHS)][-1]
+
+
+def plain_joint():
+    """Its faces are decoded and its words are numbered before the clock starts."""
+    examples, network = joint_examples(), plain.PlainJoint(TRAITS).to(best_device())
+    clips = [
+        (
+            torch.from_numpy(example["audio"].values).float(),
+            torch.tensor(list(map(int, example["text"].text.split()))),
+            torch.from_numpy(np.stack([Image.open(io.BytesIO(face)) for face in example["face"].images])),
+            torch.from_numpy(row),
+        )
+        for example, row in zip(examples, labels_for(examples), strict=True)
+    ]
+    loader = DataLoader(clips, 8, True, collate_fn=plain.pad_joint, pin_memory=GPU)
+    optimizer = torch.optim.RAdam(network.parameters(), 1e-4)
+    return lambda: [plain.epoch(network, optimizer, loader, F.l1_loss) for _ in range(EPOCHS)][-1]
+
+
+def ours(config, make_examples, precision):
+    return our_epochs(config, {"precision": precision}, make_examples())
+
+
+def compare(config, clips, baseline, make_examples, rounds):
     precisions = ["bf16", "fp32"] if has_fast_bf16(best_device()) else ["fp32"]
-    rivals = {f"thinslice, {name}": ours(config, {"precision": name}, examples, labels) for name in precisions}
-    rivals = {"plain PyTorch, fp32": lambda: [baseline() for _ in range(EPOCHS)][-1], **rivals}
-    losses = race(f"{title}, {EPOCHS} epochs with their set-up, on {best_device()}", rivals, rounds)
+    rivals = {f"thinslice, {name}": partial(ours, config, make_examples, name) for name in precisions}
+    title = f"{config}: {EPOCHS} epochs of {clips}, set-up included, on {best_device()}"
+    losses = race_apart(title, {"plain PyTorch, fp32": baseline, **rivals}, rounds)
     print("  training loss at the end:", ", ".join(f"{loss:.4f}" for loss in losses.values()))
 
 
 def gram(options):
-    random = np.random.default_rng(0)
-    clips, labels = (
-        random.normal(size=(480 * SCALE, 1528, 39)).astype(np.float16),
-        random.normal(0.5, 0.1, (480 * SCALE, TRAITS)),
-    )
-    network = plain.PlainGram(TRAITS).to(best_device())
-    optimizer = torch.optim.Adam(network.parameters(), 1e-4, weight_decay=1e-4)
-    dataset = torch.utils.data.TensorDataset(torch.from_numpy(clips).float(), torch.from_numpy(labels).float())
-    loader = DataLoader(dataset, 16, shuffle=True, pin_memory=torch.cuda.is_available())
-    examples = [{"audio": Row(15.28, values=clip)} for clip in clips]
-    title = f"paper-gram: {len(clips)} clips of 15 s"
-    compare(
-        title,
-        "paper-gram",
-        lambda: plain.epoch(network, optimizer, loader, F.mse_loss),
-        examples,
-        labels,
-        options.rounds,
-    )
+    compare("paper-gram", f"{480 * SCALE} clips of 15 s", plain_gram, gram_examples, options.rounds)
 
 
 def joint(options):
-    random = np.random.default_rng(0)
-    labels, examples, clips = random.normal(0.5, 0.1, (32 * SCALE, TRAITS)), [], []
-    for row in labels:
-        seconds = random.uniform(4, 20)
-        bands, words = (
-            random.normal(size=(int(100 * seconds), 80)).astype(np.float16),
-            random.integers(1, 8000, int(3 * seconds)),
-        )
-        faces = [
-            Image.fromarray(random.integers(0, 255, (8, 8, 3), np.uint8)).resize((128, 128))
-            for _ in range(int(3 * seconds))
-        ]
-        jpegs = [face.save(buffer := io.BytesIO(), "JPEG", quality=95) or buffer.getvalue() for face in faces]
-        examples.append(
-            {
-                "audio": Row(seconds, values=bands),
-                "face": Row(seconds, images=jpegs),
-                "text": Row(seconds, text=" ".join(map(str, words))),
-            }
-        )
-        clips.append(
-            (
-                torch.from_numpy(bands).float(),
-                torch.from_numpy(words),
-                torch.from_numpy(np.stack(faces)),
-                torch.from_numpy(row).float(),
-            )
-        )
-    network = plain.PlainJoint(TRAITS).to(best_device())
-    optimizer = torch.optim.RAdam(network.parameters(), 1e-4)
-    loader = DataLoader(clips, 8, shuffle=True, collate_fn=plain.pad_joint, pin_memory=torch.cuda.is_available())
-    title = f"paper-joint: {len(clips)} clips of 4 to 20 s"
-    compare(
-        title,
-        "paper-joint",
-        lambda: plain.epoch(network, optimizer, loader, F.l1_loss),
-        examples,
-        labels,
-        options.rounds,
-    )
+    compare("paper-joint", f"{32 * SCALE} clips of 4 to 20 s", plain_joint, joint_examples, options.rounds)

@@ -1,18 +1,16 @@
 """`preprocess` for paper-joint, with transcripts given, against a process pool and against decoding alone."""
 
-import multiprocessing
 import os
 import subprocess
 import sys
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
 import av
 import cv2
 import numpy as np
-from timing import race
+from timing import processes, race
 
 from thinslice.corpus.export import write_table
 
@@ -75,7 +73,7 @@ def decode_only(path):
 
 
 def in_a_pool(call, paths):
-    with ProcessPoolExecutor(len(os.sched_getaffinity(0)), multiprocessing.get_context("spawn")) as pool:
+    with processes(len(os.sched_getaffinity(0))) as pool:
         return sum(pool.map(call, paths))
 
 

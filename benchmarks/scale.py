@@ -1,15 +1,14 @@
 """How time and memory grow, on generated features and tables."""
 
-import multiprocessing
 import resource
 import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
+from timing import processes
 
 from thinslice.config.recipe import load_recipe
 from thinslice.corpus.export import write_table
@@ -58,7 +57,7 @@ def fit_default(clips, seconds, modalities):
 def scale(options):
     print(f"\nscale: the ridge path and one epoch of `joint`, with {MEMORY / 1e9:g} GB of features in memory")
     for clips, seconds, modalities in ((10_100, 74, list(SHAPES)), (25_000, 15, ["audio"]), (100_000, 15, ["audio"])):
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        with processes() as pool:
             size, taken, peak = pool.submit(fit_default, clips, seconds, modalities).result()
         print(
             f"  {clips:>7,} clips of {seconds} s, {'+'.join(modalities)}: {size / 1e3:.0f} kB a clip, {taken:.0f} s, "

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+import timm
 import torch
 import torch.nn.functional as F
 from examples import HEADS, make_network
@@ -12,7 +13,9 @@ from torch import nn
 
 from thinslice.config.sweep import load_sweep
 from thinslice.features.spec import Row
+from thinslice.models.hub import ImageEncoder
 from thinslice.models.ridge import Ridge
+from thinslice.models.sources import folder, pin
 from thinslice.models.transformer import Dropout
 from thinslice.training import ridge as fitting
 from thinslice.training.batches import collate
@@ -141,6 +144,18 @@ def test_our_radam_is_torchs():
         ours.step()
         ours.zero_grad()
     torch.testing.assert_close([parameter.detach() for parameter in network.parameters()], twins, atol=1e-5, rtol=1e-4)
+
+
+def test_the_face_encoder_with_folded_norms_is_timms():
+    source = pin("timm/mobilenetv3_small_100.lamb_in1k", "face")
+    ours = ImageEncoder(source, 128, torch.float32).train()
+    theirs = timm.create_model(f"local-dir:{folder(source)}", pretrained=True).eval()
+    pictures = torch.randint(255, (3, 128, 128, 3), generator=torch.Generator().manual_seed(0), dtype=torch.uint8)
+    cells = theirs.forward_features((pictures.permute(0, 3, 1, 2) - ours.mean) / ours.spread).flatten(2)
+    states, expected = ours(pictures)[0], torch.stack([cells.amax(2), cells.mean(2), cells.std(2)], 1)
+    torch.testing.assert_close(states, expected, atol=1e-3, rtol=1e-3)
+    (states[:, 1].mean() + expected[:, 1].mean()).backward()
+    torch.testing.assert_close(ours.model.conv_stem.scale.grad, theirs.bn1.weight.grad, atol=1e-4, rtol=1e-2)
 
 
 def test_weights_from_the_hub_and_no_others_learn_slowly():

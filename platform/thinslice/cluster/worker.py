@@ -21,5 +21,7 @@ def feature_memory(recipe: Recipe, sharing: int = 1) -> float:
 def set_up_torch(threads: float) -> None:
     import torch
 
-    torch.set_flush_denormal(True)  # weights that decay towards zero would slow every step
+    from thinslice.models.hardware import tune_process
+
+    tune_process()
     torch.set_num_threads(max(1, int(threads)))

@@ -14,7 +14,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from thinslice.features.faces import VIEWS
-from thinslice.features.recording import RATE, Sound, evenly
+from thinslice.features.recording import Sound, evenly
 from thinslice.features.speech import Transcriber
 from thinslice.models import hub
 from thinslice.models.hardware import best_device, has_fast_bf16
@@ -24,7 +24,7 @@ MAX_STEPS = 128  # a longer clip's steps are pooled more coarsely
 FEWEST_PICTURES, MOST_PICTURES = 15, 255  # between these, one a second
 TEXT_SECONDS = 15  # a transcript is read in passages of this much speech
 FASTEST_SPEECH = 12  # tokens a second; a transcript that is denser covers more than its clip
-TOKENS_A_STEP = 8
+TOKENS_A_STEP = 16
 
 States = tuple[np.ndarray, np.ndarray]
 
@@ -70,20 +70,21 @@ def transcribe(source: Source, sound: Sound, language: str) -> tuple[str, str]:
 
 @torch.inference_mode()
 def audio_states(source: Source, sound: Sound) -> States:
-    """A step for each second; the mean of every layer, and the spread of every other one."""
-    spans, size = hub.window_spans(sound.samples), _batch_size(4)
-    steps, sums, squares, count = [], 0.0, 0.0, 0
-    for first in range(0, len(spans), size):
-        group = spans[first : first + size]
-        waves = torch.stack([hub.filled(torch.from_numpy(sound.read(start, start + hub.WINDOW))) for start, _ in group])
-        layers = torch.stack(_audio_encoder(source)(waves.to(best_device())), dim=1)  # (windows, layers, 250, width)
-        for window, (_, new) in zip(layers, group, strict=True):
-            states = window[:, -(new * hub.STATES_PER_SECOND // RATE) :].float()
-            sums, squares = sums + states.sum(1).double(), squares + states.square().sum(1).double()  # type: ignore[assignment]
-            count += states.shape[1]
-            seconds = torch.stack([second.mean(1) for second in states.split(hub.STATES_PER_SECOND, dim=1)])
-            steps.append(_across_layers(seconds))
-    mean = torch.as_tensor(sums) / count
+    """A step for each half of a window; the mean of every layer, and the spread of every other one."""
+    starts, size = hub.window_starts(sound.samples, hub.WINDOW), _batch_size(4)
+    steps, sums, squares = [], torch.zeros(()), torch.zeros(())
+    for first in range(0, len(starts), size):
+        waves = torch.from_numpy(np.stack([sound.looped(start, hub.WINDOW) for start in starts[first : first + size]]))
+        halves, powers = [], []
+        for layer in _audio_encoder(source)(waves.to(best_device())):
+            states = layer.float().unflatten(1, (2, -1)).flatten(0, 1)  # (halves, 125, width)
+            halves.append(states.mean(1))
+            powers.append(states.square().mean(1))
+        means = torch.stack(halves, dim=1)  # (halves, layers, width)
+        sums, squares = sums + means.double().sum(0), squares + torch.stack(powers, dim=1).double().sum(0)
+        steps.append(_across_layers(means))
+    count = 2 * len(starts)
+    mean = sums / count
     spread = (squares / count - mean.square()).clamp(min=0).sqrt()
     return _stored(torch.cat(steps), [mean, spread[::2]])
 
@@ -110,13 +111,13 @@ def text_states(source: Source, text: str, seconds: float) -> States:
     """A step for every few tokens; four of the layers, averaged over the tokens.
 
     A passage's states tell its length, and so how fast its speaker talks, which raters do notice. Passages therefore
-    span a fixed time, the text being repeated to fill the last: a longer recording must not seem like faster speech.
+    span a fixed time, going round the text as round a loop: a longer recording must not seem like faster speech.
     """
     encoder = _text_encoder(source)
-    tokens = np.array(encoder.tokenize(text))
+    tokens = torch.tensor(encoder.tokenize(text))
     timed = len(tokens) < FASTEST_SPEECH * seconds
     length = min(hub.TEXT_CHUNK, max(1, round(len(tokens) * TEXT_SECONDS / seconds)) if timed else len(tokens))
-    passages = torch.from_numpy(np.resize(tokens, (math.ceil(len(tokens) / length), length))).to(best_device())
+    passages = hub.looped(tokens, length).to(best_device())
     steps, total = [], torch.zeros(())
     for batch in passages.split(_batch_size(4)):
         layers = encoder(batch)

@@ -35,6 +35,11 @@ class Sound:
         self.file.seek(2 * start)
         return np.frombuffer(self.file.read(2 * (stop - start)), np.int16).astype(np.float32) / FULL_SCALE
 
+    def looped(self, start: int, size: int) -> np.ndarray:
+        """So many samples, going on from the first after the last."""
+        rest = self.read(start, start + size)
+        return np.concatenate([rest, np.resize(self.read(0, size - len(rest)), size - len(rest))])
+
     def __reduce__(self) -> tuple[object, ...]:
         self.file.seek(0)
         return Sound, (io.BytesIO(self.file.read()),)

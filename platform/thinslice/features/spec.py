@@ -17,12 +17,12 @@ VERSIONS = {
     "mfcc": 1,
     "logmel": 1,
     "waveform": 1,
-    "audio_states": 1,
+    "audio_states": 2,
     "faces": 1,
     "still": 1,
     "face_states": 1,
     "transcript": 1,
-    "text_states": 1,
+    "text_states": 2,
 }
 MODALITY = {
     **dict.fromkeys(("mfcc", "logmel", "waveform", "audio_states"), "audio"),

@@ -52,6 +52,10 @@ class Packed:
         empty = self.values.new_zeros(shape[0] * shape[1], *self.values.shape[1:])
         return empty.index_copy_(0, self.slots, self.values).unflatten(0, shape)
 
+    def cleared(self, padded: Tensor) -> Tensor:
+        """With zeros after each clip's end."""
+        return padded if min(self.lengths) == max(self.lengths) else padded * self.mask[..., None].to(padded.dtype)
+
     def unpadded(self, padded: Tensor) -> "Packed":
         return self.holding(padded.flatten(0, 1).index_select(0, self.slots))
 
@@ -69,6 +73,9 @@ class Padded(Packed):
     @cached_property
     def positions(self) -> Tensor:
         return torch.arange(self.mask.shape[1], device=self.mask.device).repeat(len(self.mask))
+
+    def cleared(self, padded: Tensor) -> Tensor:
+        return padded * self.mask[..., None]
 
     def unpadded(self, padded: Tensor) -> "Padded":
         return self.holding(padded.flatten(0, 1))

@@ -2,7 +2,6 @@
 
 import re
 import zlib
-from contextlib import nullcontext
 
 import torch
 import torch.nn.functional as F
@@ -16,6 +15,7 @@ from thinslice.models.transformer import Transformer, with_positions
 
 BANDS = 80
 FACE_PIXELS, SAMPLED_FACES = 128, 128
+FACES_AT_ONCE = 32  # on a CPU, so that a layer's output stays in the cache
 VOCABULARY = 8192
 MASK_TOKEN = 0
 WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]|[^\W\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]+|\S")
@@ -33,7 +33,7 @@ class LogMelFront(nn.Module):
         if isinstance(bands, Padded):
             whole = bands.mask[:, 3::4]
             mask = whole[..., None].expand(-1, -1, 4).flatten(1)
-            return Padded(self._convolve(self.standardise(bands.padded()) * mask[..., None], mask).flatten(0, 1), whole)
+            return Padded(self._convolve(self.standardise(bands.padded()), mask).flatten(0, 1), whole)
         # Four empty steps keep the clips apart, so that all go through as one sequence, without padding.
         kept = [length // 4 for length in bands.lengths]
         clips = self.standardise(bands.values).split(bands.lengths)
@@ -44,7 +44,7 @@ class LogMelFront(nn.Module):
 
     def _convolve(self, x: Tensor, mask: Tensor) -> Tensor:
         for convolution in (self.first, self.second):
-            x, mask = _pool(F.silu(convolution(x, mask))), mask[:, ::2]
+            x, mask = _pool(F.silu(convolution(x * mask[..., None].to(x.dtype)))), mask[:, ::2]
         return x
 
 
@@ -72,10 +72,12 @@ class FaceFront(nn.Module):
         self.project = nn.Linear(encoder.width, width)
 
     def states(self, pictures: Tensor) -> Tensor:
+        if pictures.is_cuda or not self.encoder.is_timm:
+            return self.encoder(pictures)[-1][:, 1]
         # A CPU runs depthwise convolutions three times faster in fp32, and sets them up anew for each size of batch.
-        plain = self.encoder.is_timm and not pictures.is_cuda
-        with torch.autocast("cpu", enabled=False) if plain else nullcontext():
-            return self.encoder(F.pad(pictures, (0, 0, 0, 0, 0, 0, 0, -len(pictures) % 4)))[-1][: len(pictures), 1]
+        parts = F.pad(pictures, (0, 0, 0, 0, 0, 0, 0, -len(pictures) % 4)).split(FACES_AT_ONCE)
+        with torch.autocast("cpu", enabled=False):
+            return torch.cat([self.encoder(part)[-1][:, 1] for part in parts])[: len(pictures)]
 
     def forward(self, faces: Packed) -> Packed:  # (T, 128, 128, 3) to (T, width)
         return faces.holding(self.project(self.standardise(self.states(faces.values))))
@@ -86,13 +88,12 @@ class HubAudioFront(nn.Module):
         super().__init__()
         self.encoder, self.project = encoder, nn.Linear(encoder.width, width)
 
-    def forward(self, samples: Packed) -> Packed:  # (samples, 1) to (10 a second, width)
+    def forward(self, samples: Packed) -> Packed:  # (samples, 1) to (about 10 a second, width)
         waves = (samples.values[:, 0] / 32768).split(samples.lengths)
-        spans = [hub.window_spans(len(wave)) if len(wave) else [] for wave in waves]
-        windows = [hub.filled(wave[start:]) for wave, own in zip(waves, spans, strict=True) for start, _ in own]
-        states = self.encoder(torch.stack(windows))[-1].unflatten(1, (-1, 5)).mean(2)
+        windows = [hub.looped(wave, hub.WINDOW) if len(wave) else wave.view(0, hub.WINDOW) for wave in waves]
+        states = self.encoder(torch.cat(windows))[-1].unflatten(1, (-1, 10)).mean(2)
         steps = self.project(F.layer_norm(states, states.shape[-1:]))
-        return Packed(steps.flatten(0, 1), [len(own) * steps.shape[1] for own in spans])
+        return Packed(steps.flatten(0, 1), [len(own) * steps.shape[1] for own in windows])
 
 
 class HubTextFront(nn.Module):

@@ -66,15 +66,15 @@ class GramNetwork(Network):
     def forward(self, batch: Batch) -> Tensor:
         audio = batch.streams["audio"]
         mask = audio.mask  # (B, T)
-        h = self.features(audio.padded()).mul_(mask[..., None])  # (B, T, 39)
+        h = audio.cleared(self.features(audio.padded()))  # (B, T, 39)
         for layer in self.over_time:
             if isinstance(layer, Convolution):
-                h = layer(h, mask).relu_()  # (B, T, f)
+                h = audio.cleared(F.relu(layer(h)))  # (B, T, f)
             elif isinstance(layer, BatchNorm):
                 real = mask.flatten() & (not batch.filler)
-                h = layer(h.flatten(0, 1), real).view_as(h).relu() * mask[..., None]
+                h = audio.cleared(layer(h.flatten(0, 1), real).view_as(h).relu())
             else:
-                h = layer(h.float())[0] * mask[..., None]
+                h = audio.cleared(layer(h.float())[0])
 
         # The paper's clips are all of one length. Dividing by the real steps lets ours be of any.
         steps = mask.sum(1, keepdim=True)

@@ -1,6 +1,11 @@
-"""Where to compute, and in which precision."""
+"""Where to compute, in which precision, and how to set a process up for it."""
+
+import ctypes
+import platform
 
 import torch
+
+M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD = -1, -2, -3  # from malloc.h
 
 
 def best_device() -> torch.device:
@@ -13,3 +18,11 @@ def has_fast_bf16(device: torch.device) -> bool:
         return torch.cuda.is_bf16_supported(including_emulation=False)
     capabilities = torch.cpu.get_capabilities()
     return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+
+
+def tune_process() -> None:
+    """For a process that is ours alone: a worker, never the user's own Python."""
+    torch.set_flush_denormal(True)  # weights that decay towards zero would slow every step
+    if platform.libc_ver()[0] == "glibc":  # it hands freed tensors back to the kernel, to be faulted in at each step
+        for setting, megabytes in ((M_MMAP_THRESHOLD, 32), (M_TOP_PAD, 64), (M_TRIM_THRESHOLD, 2000)):
+            ctypes.CDLL(None).mallopt(setting, megabytes << 20)

@@ -1,5 +1,6 @@
 """Hub encoders behind one call: `encoder(input)` gives the states of its layers, each (batch, positions, width)."""
 
+import itertools
 import math
 from functools import cache
 from typing import Any
@@ -9,12 +10,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from thinslice.models import sources
+from thinslice.models.layers import FoldedNorm
 from thinslice.models.sources import Source
 
 RATE = 16_000
 WINDOW = 5 * RATE  # audio encoders hear windows of one length, so a state never depends on a clip's length
-STATES_PER_SECOND = 50
-SHORTEST_REMAINDER = RATE // 2
 TEXT_CHUNK = 126  # tokens; sentence encoders are trained on 128, with their two marks
 
 
@@ -35,17 +35,18 @@ def tokenizer(source: Source) -> Any:
     return transformers.AutoTokenizer.from_pretrained(sources.folder(source), trust_remote_code=False)
 
 
-def window_spans(samples: int) -> list[tuple[int, int]]:
-    """The start of each window, and how many of its last samples no earlier window held."""
-    spans = [(start, WINDOW) for start in range(0, samples - WINDOW + 1, WINDOW)] or [(0, WINDOW)]
-    if samples > WINDOW and samples % WINDOW >= SHORTEST_REMAINDER:
-        spans.append((samples - WINDOW, samples % WINDOW))
-    return spans
+def window_starts(length: int, size: int) -> list[int]:
+    """Windows go evenly round a clip, as if it were a loop, and overlap by about half, so no edge counts for much.
+
+    Their number is a power of two, which gives a clip played twice over the same windows as the clip.
+    """
+    count = 2 ** max(0, round(math.log2(2 * length / size)))
+    return [number * length // count for number in range(count)]
 
 
-def filled(wave: Tensor) -> Tensor:
-    """A window of sound. A shorter clip is repeated to fill it."""
-    return wave.repeat(-(-WINDOW // len(wave)))[:WINDOW]
+def looped(values: Tensor, size: int) -> Tensor:  # (T,) to (windows, size)
+    starts = torch.tensor(window_starts(len(values), size))
+    return values[(starts[:, None] + torch.arange(size)) % len(values)]
 
 
 class WhisperEncoder(nn.Module):
@@ -129,7 +130,8 @@ class ImageEncoder(nn.Module):
         grid = self.model.forward_features(pixels)
         channels_first = grid.ndim == 4 and grid.shape[1] == self.width
         cells = grid.flatten(2).mT if channels_first else grid.flatten(1, -2)
-        return [torch.stack([cells.amax(1), cells.mean(1), cells.detach().std(1)], 1)]
+        mean = cells.mean(1)
+        return [torch.stack([cells.amax(1), mean, (cells - mean[:, None]).detach().norm(dim=1) / (cells.shape[1] - 1) ** 0.5], 1)]
 
 
 def _timm(source: Source, size: int) -> Any:
@@ -137,7 +139,15 @@ def _timm(source: Source, size: int) -> Any:
 
     name = f"local-dir:{sources.folder(source)}"
     resizable = sources.settings(source)["pretrained_cfg"].get("fixed_input_size")
-    return timm.create_model(name, pretrained=True, num_classes=0, **({"img_size": size} if resizable else {}))
+    model = timm.create_model(name, pretrained=True, num_classes=0, **({"img_size": size} if resizable else {}))
+    # In these families a norm takes the output of the convolution listed before it, and costs as much time.
+    if isinstance(model, timm.models.MobileNetV3 | timm.models.EfficientNet):
+        for block in list(model.modules()):
+            for (first, layer), (second, norm) in itertools.pairwise(list(block.named_children())):
+                if type(layer) is nn.Conv2d and layer.bias is None and isinstance(norm, timm.layers.BatchNormAct2d):
+                    block.set_submodule(first, FoldedNorm(layer, norm))
+                    block.set_submodule(second, norm.act)
+    return model
 
 
 class TextEncoder(nn.Module):

@@ -30,19 +30,29 @@ class Standardise(nn.Module):
 
 
 class Convolution(nn.Module):
-    """Kernel 3, stride 1, "same" zero padding, as one matrix product: far quicker on a CPU than `Conv1d`."""
+    """Kernel 3, stride 1, "same" zero padding, with the channels last: far quicker on a CPU than `Conv1d`."""
 
     def __init__(self, width: int, filters: int) -> None:
         super().__init__()
         self.kernel = nn.Linear(3 * width, filters)
 
-    def forward(self, x: Tensor, mask: Tensor) -> Tensor:  # (B, T, width), zero at padding, to (B, T, filters), too
-        if torch.is_autocast_enabled(x.device.type):
-            x = x.to(torch.get_autocast_dtype(x.device.type))
-        wide = F.pad(x, (0, 0, 1, 1))
-        ones = x.new_ones(*x.shape[:2], 1)  # the bias's input, so that masking the taps silences the bias too
-        taps = torch.cat([wide[:, :-2], x, wide[:, 2:], ones], dim=2).mul_(mask[..., None].to(x.dtype))
-        return F.linear(taps, torch.cat([self.kernel.weight, self.kernel.bias[:, None]], dim=1))
+    def forward(self, x: Tensor) -> Tensor:  # (B, T, width) to (B, T, filters)
+        kernel = self.kernel.weight.unflatten(1, (1, 3, -1)).permute(0, 3, 1, 2)
+        return F.conv2d(x[:, None].permute(0, 3, 1, 2), kernel, self.kernel.bias, padding=(0, 1)).squeeze(2).mT
+
+
+class FoldedNorm(nn.Module):
+    """A convolution and a batch norm with fixed statistics, as one convolution. Both still learn."""
+
+    def __init__(self, convolution: nn.Conv2d, norm: Any) -> None:
+        super().__init__()
+        self.convolution, self.scale, self.shift = convolution, norm.weight, norm.bias
+        self.mean, self.spread = nn.Buffer(norm.running_mean), nn.Buffer((norm.running_var + norm.eps).sqrt())
+
+    def forward(self, x: Tensor) -> Tensor:
+        own, gain = self.convolution, self.scale / self.spread
+        weight, bias = own.weight * gain[:, None, None, None], self.shift - self.mean * gain
+        return F.conv2d(x, weight, bias, own.stride, own.padding, own.dilation, own.groups)
 
 
 class _SumOverWorkers(torch.autograd.Function):
