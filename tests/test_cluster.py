@@ -39,7 +39,7 @@ def test_workers_fit_what_the_cluster_has_or_declares(capacity, changes, expecte
 def test_a_request_that_can_never_be_met_is_refused_before_any_work(corpus, tmp_path):
     for change in ["workers=999", *(() if torch.cuda.is_available() else ["device=gpu"])]:
         status, _, err = cli("train", corpus, "--set", change, "--set", "batch_size=1000", "--home", tmp_path)
-        assert status == 2 and ("can never be met" in err or "no GPU" in err) and not os.listdir(tmp_path)
+        assert status == 2 and ("can never be met" in err or "no GPU" in err) and not (tmp_path / "features").exists()
     with pytest.raises(InputError, match="at most 8 GPUs"):
         Capacity([0], 0, 8, "gpu").training(load_recipe("joint", {"workers": 9}))
 

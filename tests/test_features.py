@@ -1,6 +1,7 @@
 """Preprocessing through Ray Data, and what it stores."""
 
 import dataclasses
+import io
 import os
 import shutil
 import sys
@@ -9,6 +10,7 @@ import duckdb
 import numpy as np
 import pandas
 import pytest
+import torch
 from support import (
     CASCADE,
     DATA,
@@ -27,9 +29,10 @@ from support import (
 
 import thinslice
 from thinslice.config.recipe import load_recipe
+from thinslice.features.recording import Sound
 from thinslice.features.resolve import resolve
 from thinslice.features.spec import Extraction, Row
-from thinslice.models import sources
+from thinslice.models import hub, sources
 from thinslice.store.examples import Examples
 from thinslice.store.shards import read_index, read_rows, write_shard
 
@@ -167,6 +170,18 @@ def transcript(path, model="openai/whisper-base"):
     return features(path, dataclasses.replace(TRANSCRIBER, sources={"speech": sources.pin(model, "speech")}))[
         "transcript"
     ]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_windows_cover_a_clip_and_are_the_same_when_it_is_played_twice(seed):
+    random = np.random.default_rng(seed)
+    length, size = int(random.integers(2, 3000)), int(random.integers(20, 200))
+    once, twice = (hub.looped(torch.arange(length).repeat(times), size) for times in (1, 2))
+    assert set(once.flatten().tolist()) == set(range(length)) and once.unique(dim=0).equal(twice.unique(dim=0))
+    sound = Sound(io.BytesIO(np.arange(length, dtype=np.int16).tobytes()))
+    assert (
+        32768 * np.stack([sound.looped(start, size) for start in hub.window_starts(length, size)]) == once.numpy()
+    ).all()
 
 
 def test_silence_noise_and_music_have_no_transcript(tmp_path):

@@ -31,6 +31,7 @@ from support import (
 )
 
 import thinslice
+from thinslice.demo.corpus import FOLDER
 from thinslice.features.spec import Extraction
 from thinslice.workflows import prediction
 
@@ -108,6 +109,12 @@ def test_a_clip_played_twice_scores_as_the_clip_does(model, corpus, home, tmp_pa
     for scorer in (model, thinslice.load("twice", home=home)):
         scores = scorer.predict(write_csv(tmp_path / "t.csv", rows))[TRAITS]
         assert (scores - scores.iloc[0]).abs().max(axis=None) < 0.02
+
+
+def test_a_model_of_the_generated_corpus_says_so_with_each_score(corpus, home, tmp_path):
+    shutil.copytree(Path(corpus).parent, tmp_path / FOLDER)
+    train_here(tmp_path / FOLDER / "demo.csv", home, "paper-gram", TINY_GRAM | {"epochs": 1}, name="drawn")
+    assert "generated clips" in thinslice.load("drawn", home=home).predict(rows_of(corpus)[0]["file"])["note"][0]
 
 
 def test_scores_come_back_on_the_users_scale_under_their_names(corpus, home, trained, tmp_path):

@@ -82,6 +82,7 @@ def run_jobs(
 ) -> Iterator[tuple[int, T]]:
     """Yield each job's number and result as it ends. CPUs decode; where there are `encoders` and GPUs, those encode."""
     capacity = Capacity.now()
+    capacity.training(recipe)  # so that a request that can never be met is refused before hours of decoding
     gpu = encoders and capacity.uses_gpu(recipe)
     wait_for([{"CPU": 1, "GPU": 1} if gpu else {"CPU": 1}], recipe.wait_minutes)
     try:

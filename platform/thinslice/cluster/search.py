@@ -43,7 +43,7 @@ class LedgerSearcher(Searcher):
 
     def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
         trial = self.ledger.read(self.numbers[trial_id])
-        out_of_time = 0 < 60 * self.sweep.minutes <= time.monotonic() - self.started
+        out_of_time = self.sweep.share_of_time(time.monotonic() - self.started) >= 1
         if trial.status == RUNNING and not out_of_time:  # a trial that time cut off goes on under a larger budget
             trial.status = FAILED if error else STOPPED
             trial.error = "its worker kept dying, as when memory runs out" if error else ""

@@ -105,9 +105,7 @@ def run_sweep(
 
     def ended() -> None:
         scores = [trial.r for trial in searcher.done if trial.status != FAILED and trial.r == trial.r]
-        share = max(
-            len(searcher.done) / sweep.most_trials, ledger.seconds_spent() / (60 * sweep.minutes or float("inf"))
-        )
+        share = max(len(searcher.done) / sweep.most_trials, sweep.share_of_time(ledger.seconds_spent()))
         update(share, f"{len(searcher.done)} done" + (f", best validation r {max(scores):.3f}" if scores else ""))
 
     searcher = LedgerSearcher(sweep, ledger, recipe.seed, ended)

@@ -76,6 +76,10 @@ class Recipe:
     def values(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
 
+    def anywhere(self) -> "Recipe":
+        """For a finished model, which need not run where it was trained."""
+        return dataclasses.replace(self, **{key: getattr(Recipe, key) for key in PLACEMENT})
+
     def changed(self, changes: Mapping[str, Any]) -> "Recipe":
         return build(Recipe, merge(self.values(), changes))
 

@@ -56,6 +56,10 @@ class Sweep:
     def most_trials(self) -> float:
         return len(self.grid()) if self.search == "grid" else self.trials or math.inf
 
+    def share_of_time(self, seconds: float) -> float:
+        """Of the budget: at 1, the sweep is out of time."""
+        return seconds / (60 * self.minutes or math.inf)
+
     def dimension(self, key: str) -> Range | list[Any]:
         values = self.space[key]
         if isinstance(values, list) and values:

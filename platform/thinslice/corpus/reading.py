@@ -1,6 +1,5 @@
 """Sheets to a corpus: one clip for each rated passage, and every problem found on the way."""
 
-import difflib
 import math
 import posixpath
 from collections import defaultdict
@@ -14,16 +13,16 @@ import numpy as np
 from thinslice import files
 from thinslice.config.typed import nearest
 from thinslice.corpus.cells import RESERVED, read_description
+from thinslice.corpus.checks import check_clips, check_columns
 from thinslice.corpus.clips import BIG_FIVE, Clip, Corpus, Trait, person_id
 from thinslice.corpus.layouts import read_folder
 from thinslice.corpus.paths import Finder
 from thinslice.corpus.tables import Sheet, column_names, number, plain, read_sheets
 from thinslice.errors import InputError
 from thinslice.files import Place
-from thinslice.progress import count, some
+from thinslice.progress import some
 
 SPELLINGS = {"extroversion": "extraversion", "openness_to_experience": "openness"}
-PERSON_LIKE = ("speaker", "participant", "subject", "candidate", "person")
 MAX_GROUPS = 30
 MAX_LISTED = 10
 
@@ -85,18 +84,8 @@ def read_corpus(
     if repeated and labelled:
         corpus.warnings.append(f"Rows that repeat an earlier row are counted once: {some(repeated)}.")
     if labelled:
-        _check_columns(corpus, titles, columns)
-        _check_clips(corpus, finder)
-        unused = [
-            title
-            for column, title in titles.items()
-            if column not in (*columns, *RESERVED) and title not in corpus.groups
-        ]
-        if unused:
-            corpus.warnings.append(
-                f"Columns that are neither traits nor groups are not used: {some(unused, 12)}. "
-                "--traits makes one a trait."
-            )
+        check_columns(corpus, titles, columns)
+        check_clips(corpus, finder)
     if sheets and sheets[0].skipped:
         corpus.warnings.append(f"Not read, for lack of a `file` column: {'; '.join(sheets[0].skipped)}.")
     return corpus
@@ -211,37 +200,3 @@ def _groups(entries: list[_Entry], titles: dict[str, str]) -> dict[str, list[str
 def shortened(lines: list[str]) -> list[str]:
     more = len(lines) - MAX_LISTED
     return lines if more <= 0 else [*lines[:MAX_LISTED], f"... and {more:,} more like these."]
-
-
-def _check_columns(corpus: Corpus, titles: dict[str, str], columns: dict[str, Trait]) -> None:
-    absent = [name for name in BIG_FIVE if name not in {trait.name for trait in corpus.traits}]
-    for column in (column for column in titles if column not in columns and column not in RESERVED):
-        if close := difflib.get_close_matches(column, absent, 1, 0.85):
-            corpus.errors.append(f"The column '{titles[column]}' looks like '{close[0]}' misspelt. Rename it.")
-        elif not corpus.has_people and column.removesuffix("id").rstrip("_") in PERSON_LIKE:
-            corpus.errors.append(
-                f"The column '{titles[column]}' seems to say who was recorded. Rename it `person`, so that nobody "
-                "is on two sides of a split."
-            )
-    for trait, values in zip(corpus.traits, corpus.labels.T, strict=True):
-        known = values[~np.isnan(values)]
-        if len(known) > 1 and np.ptp(known) < 1e-9:
-            corpus.errors.append(f"'{trait.column}' is the same for every clip, so it cannot be learnt. Remove it.")
-        elif len(known) == 0 and not corpus.errors:
-            corpus.errors.append(f"'{trait.column}' has no values. Fill it in or remove it.")
-
-
-def _check_clips(corpus: Corpus, finder: Finder) -> None:
-    clips = corpus.clips
-    if corpus.has_people and (unnamed := [clip.name for clip in clips if not clip.person]):
-        corpus.errors.append(f"The `person` cell is empty for {count(len(unnamed), 'clip')}: {some(unnamed)}.")
-    if not corpus.has_people:
-        corpus.warnings.append("There is no `person` column, so each file is taken to show a different person.")
-    if any(clip.split for clip in clips) and (unsplit := [clip.name for clip in clips if not clip.split]):
-        corpus.errors.append(f"The `split` cell is empty for {count(len(unsplit), 'clip')}: {some(unsplit)}.")
-    if lost := [f"{clip.name} ({clip.missing})" for clip in clips if clip.missing]:
-        corpus.warnings.append(f"Labels without a file, for {count(len(lost), 'clip')}: {some(lost)}.")
-    unrated = [clip.name for clip, labels in zip(clips, np.isnan(corpus.labels).all(axis=1), strict=True) if labels]
-    beside = finder.unlisted({place for clip in clips if not clip.missing for place in (clip.file, clip.audio_file)})
-    if unrated := unrated + [place.removeprefix(f"{finder.folder}/") for place in beside]:
-        corpus.warnings.append(f"{count(len(unrated), 'file')} without a label: {some(unrated)}.")

@@ -8,7 +8,7 @@ from thinslice import files
 from thinslice.corpus.export import Table, write_table
 from thinslice.demo.media import Looks, portrait, voice, write_video
 
-VERSION = 1
+FOLDER = "demo-1"  # in the home; other clips need another name
 FPS = 6
 PLANTED = {
     "extraversion": "audio",  # pitch
@@ -71,6 +71,10 @@ def generate(folder: str, people: int = 60, clips: int = 2, seconds: float = 4.0
                 )
     write_table(table, rows)
     return table
+
+
+def is_generated(table: str) -> bool:
+    return table.endswith(f"/{FOLDER}/demo.csv")
 
 
 def _transcript(random: np.random.Generator, openness: float, humility: float) -> str:

@@ -131,7 +131,11 @@ class ImageEncoder(nn.Module):
         channels_first = grid.ndim == 4 and grid.shape[1] == self.width
         cells = grid.flatten(2).mT if channels_first else grid.flatten(1, -2)
         mean = cells.mean(1)
-        return [torch.stack([cells.amax(1), mean, (cells - mean[:, None]).detach().norm(dim=1) / (cells.shape[1] - 1) ** 0.5], 1)]
+        return [
+            torch.stack(
+                [cells.amax(1), mean, (cells - mean[:, None]).detach().norm(dim=1) / (cells.shape[1] - 1) ** 0.5], 1
+            )
+        ]
 
 
 def _timm(source: Source, size: int) -> Any:

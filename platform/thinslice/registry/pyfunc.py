@@ -79,9 +79,8 @@ class _Served:
             clips = [_clip(os.path.join(folder, str(n)), row) for n, row in enumerate(model_input.to_dict("records"))]
             rows = list(self.model.score(clips, self.model.decode(clips), human))
         table = pandas.DataFrame(rows).drop(columns=["file", "start", "end"], errors="ignore")
-        return (
-            table.astype(object).where(table.notna(), None) if table.isna().any(axis=None) else table
-        )  # JSON has no NaN
+        # JSON has no NaN.
+        return table.astype(object).where(table.notna(), None) if table.isna().any(axis=None) else table
 
 
 def _clip(path: str, row: dict[str, Any]) -> Clip:

@@ -30,6 +30,7 @@ class TrainingData:
     means: tuple[float, ...] = ()
     seconds: tuple[float, ...] = ()  # the shortest and the longest clip
     languages: tuple[str, ...] = ()
+    generated: bool = False
 
     @property
     def lasting(self) -> str:
@@ -66,12 +67,11 @@ def is_bundle(folder: str) -> bool:
 
 
 def write_bundle(folder: str, manifest: Manifest, weights: bytes, detector: bytes) -> None:
+    """The manifest comes last, and marks the bundle as whole."""
     files.write(f"{folder}/{WEIGHTS}", weights)
     if detector:
         files.write(f"{folder}/{DETECTOR}", detector)
-    files.write_json(
-        f"{folder}/{MANIFEST}", {"format": FORMAT, **dataclasses.asdict(manifest)}
-    )  # last: it marks the end
+    files.write_json(f"{folder}/{MANIFEST}", {"format": FORMAT, **dataclasses.asdict(manifest)})
 
 
 def copy_bundle(folder: str, target: str) -> None:

@@ -119,7 +119,8 @@ class Model:
 
     def _notes(self, rows: dict[str, Row], radius: Sequence[float | None]) -> list[str]:
         data = self.manifest.data
-        notes = [f"scored without {modality}: {row.problem}" for modality, row in rows.items() if row.problem]
+        notes = ["the model learnt from generated clips, and says nothing about real people"] if data.generated else []
+        notes += [f"scored without {modality}: {row.problem}" for modality, row in rows.items() if row.problem]
         notes += [note for row in rows.values() for note in row.note.split("; ") if note]
         seconds, (shortest, longest) = max(row.seconds for row in rows.values()), data.seconds
         if seconds and longest and not shortest / FAR <= seconds <= longest * FAR:

@@ -56,4 +56,5 @@ def check_model_name(name: str) -> str:
 
 def check_format(found: object, known: int, what: str) -> None:
     if found != known:
-        raise InputError(f"{what} has format {found}, but this release reads format {known}. Upgrade thinslice.")
+        remedy = "Upgrade thinslice" if isinstance(found, int) and found > known else "Make it again"
+        raise InputError(f"{what} has format {found}, but this release reads format {known}. {remedy}.")

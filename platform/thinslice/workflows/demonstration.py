@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from thinslice.demo.corpus import VERSION, generate
+from thinslice.demo.corpus import FOLDER, generate
 from thinslice.files import Place
 from thinslice.progress import say, stage
 from thinslice.store.home import Home
@@ -18,7 +18,7 @@ def demo_corpus(home: Place | None = None) -> str:
         "Its figures say nothing about real people."
     )
     with stage("Generating clips"):
-        return generate(place.path(f"demo-{VERSION}"))
+        return generate(place.path(FOLDER))
 
 
 def demo(

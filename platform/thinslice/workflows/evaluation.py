@@ -34,7 +34,7 @@ def evaluate(
     place, scorer = Home.at(home), load(model, home=home)
     manifest = scorer.manifest
     say(f"Using {scorer.name}.")
-    recipe = manifest.blueprint.recipe.changed({"device": "auto"})
+    recipe = manifest.blueprint.recipe.anywhere()
     prepared = prepare(_matched(corpus, traits, scale, scorer), scorer.extraction, recipe, place)
     prepared.require_most(1.0)
     say_rejects(prepared)

@@ -76,4 +76,4 @@ def _on_ray(scorer: Model, clips: list[Clip], human: bool) -> Iterator[tuple[int
     jobs = [
         _Job(scorer.folder, clips[start : start + CLIPS_A_JOB], human) for start in range(0, len(clips), CLIPS_A_JOB)
     ]
-    return run_jobs(jobs, scorer.manifest.blueprint.recipe.changed({"device": "auto"}), encoders=True)
+    return run_jobs(jobs, scorer.manifest.blueprint.recipe.anywhere(), encoders=True)

@@ -20,7 +20,7 @@ from thinslice.store.home import Home, check_model_name
 from thinslice.workflows import results
 from thinslice.workflows.planning import carry_out, make_run, narrowed
 from thinslice.workflows.preparation import prepare, say_rejects
-from thinslice.workflows.training import check_request, model_name, register
+from thinslice.workflows.training import model_name, register
 
 CLASS_COLUMNS = ("class", "expression", "label")
 
@@ -57,7 +57,6 @@ def pretrain(
     if modality == "face":
         clips, classes = _with_classes(clips)
         extraction = dataclasses.replace(extraction, inputs={"face": "still"})
-    check_request(recipe)
     prepared = prepare(clips, extraction, recipe, place)
     prepared.require_most(recipe.max_rejected)
     say_rejects(prepared)

@@ -8,6 +8,7 @@ import numpy as np
 from thinslice import files
 from thinslice.corpus.export import Table
 from thinslice.corpus.splits import Split
+from thinslice.demo.corpus import is_generated
 from thinslice.evaluation.heldout import HeldOut, set_name
 from thinslice.evaluation.metrics import METRICS, average
 from thinslice.progress import count
@@ -99,6 +100,7 @@ def manifest_of(run: Run, held: HeldOut | None, metrics: dict[str, float]) -> Ma
         means=tuple(average(learnt.corpus.labels, 0).tolist()),
         seconds=(min(seconds), max(seconds)),
         languages=tuple(code for code, number in languages.most_common() if number >= 0.05 * languages.total()),
+        generated=is_generated(learnt.corpus.source),
     )
     calibrations = {}
     if held:
@@ -131,7 +133,7 @@ def model_card(manifest: Manifest, evaluation: str, rejected: int) -> dict[str, 
         + (f" Faces are found by {manifest.detector}." if "face" in manifest.inputs else ""),
         "Pretrained parts": sources or "None",
         "Traits": ", ".join(f"{trait.column} ({trait.low:g} to {trait.high:g})" for trait in manifest.traits),
-        "Training data": f"{count(len(data.clips), 'clip')} of {count(data.people, 'person', 'people')}, lasting "
+        "Training data": f"{count(len(data.clips), 'generated clip' if data.generated else 'clip')} of {count(data.people, 'person', 'people')}, lasting "
         f"{data.lasting}{languages}. Fingerprint {data.fingerprint}.",
         "Evaluation": evaluation
         + (f" {count(rejected, 'clip')} could not be used; rejects.csv says why." if rejected else ""),

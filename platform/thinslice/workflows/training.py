@@ -67,19 +67,10 @@ def read_usable(corpus: Place, traits: Sequence[str], scale: Scale | None, recip
 
 
 def prepare_for_training(corpus: Corpus, recipe: Recipe, home: Home) -> Prepared:
-    check_request(recipe)
     prepared = prepare(corpus, extraction_for(corpus, recipe), recipe, home)
     prepared.require_most(recipe.max_rejected)
     say_rejects(prepared)
     return prepared
-
-
-def check_request(recipe: Recipe) -> None:
-    """Refuse what can never be met before any work. A recipe that asks for nothing special needs no Ray for that."""
-    if recipe.workers not in ("auto", 1) or recipe.device == "gpu":
-        from thinslice.cluster.capacity import Capacity
-
-        Capacity.now().training(recipe)
 
 
 def model_name(name: str | None, corpus: Corpus) -> str:

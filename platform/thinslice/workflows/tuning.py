@@ -7,26 +7,19 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from thinslice import files
 from thinslice.config.recipe import PLACEMENT, Recipe
 from thinslice.config.sweep import Sweep, load_sweep, reading_of
-from thinslice.corpus.export import Table
 from thinslice.corpus.reading import Scale
 from thinslice.errors import Failure, InputError
-from thinslice.evaluation.findings import ends, trait_names
-from thinslice.evaluation.metrics import average, estimate, measure
-from thinslice.evaluation.report import Search
-from thinslice.evaluation.verdict import NEGLIGIBLE, figure
 from thinslice.files import Place
-from thinslice.progress import count, stage
+from thinslice.progress import stage
 from thinslice.store.home import Home
 from thinslice.store.trials import FAILED, OUT_OF_TIME, RUNNING, STOPPED, Ledger, Trial
 from thinslice.training.plan import Plan
-from thinslice.workflows import results
 from thinslice.workflows.planning import Run, fingerprint, make_run, note_clips
 from thinslice.workflows.preparation import Prepared
+from thinslice.workflows.standings import standings
 from thinslice.workflows.training import finish, model_name, prepare_for_training, read_usable, starting_encoders
 
 
@@ -78,12 +71,7 @@ def tune(
     trials = _search(sweep, recipes[0], planner, ledger)
     ranked = _ranked(trials, planner)
     winner = planner.run(ranked[0].point)
-    search = Search(
-        _trial_rows(trials, ranked[0]),
-        list(sweep.space),
-        _lead(ranked, planner) + _cut_short(trials),
-        _systems(trials, planner) if sweep.table else [],
-    )
+    search = standings(sweep, trials, ranked, planner.run)
     result = finish(winner, name, place, search, partial(_log_sweep, sweep, key, name, trials, ranked[0]))
     for trial in (trial for trial in trials if trial.status != FAILED):
         plan = planner.run(trial.point).plan
@@ -103,7 +91,7 @@ def _sweep_key(sweep: Sweep, recipe: Recipe, prepared: dict[str, Prepared]) -> s
 
 def _search(sweep: Sweep, recipe: Recipe, planner: _Planner, ledger: Ledger) -> list[Trial]:
     trials = ledger.trials()
-    out_of_time = 0 < 60 * sweep.minutes <= ledger.seconds_spent()
+    out_of_time = sweep.share_of_time(ledger.seconds_spent()) >= 1
     if not out_of_time and (len(trials) < sweep.most_trials or any(trial.status == RUNNING for trial in trials)):
         from thinslice.cluster.tune import run_sweep
 
@@ -129,75 +117,6 @@ def _ranked(trials: list[Trial], planner: _Planner) -> list[Trial]:
     return sorted(
         (trial for trial, width in zip(scored, widths, strict=True) if width == max(widths)), key=lambda trial: -trial.r
     )
-
-
-def _shown(point: dict[str, Any]) -> dict[str, Any]:
-    return {key: "+".join(map(str, value)) if isinstance(value, list) else value for key, value in point.items()}
-
-
-def _trial_rows(trials: list[Trial], winner: Trial) -> Table:
-    return [
-        {
-            "trial": trial.number,
-            **_shown(trial.point),
-            "validation r": trial.r,
-            "epochs": int(trial.history[-1]["epoch"]) if trial.history else 0,
-        }
-        | {"status": "winner" if trial is winner else f"{trial.status}: {trial.error}" if trial.error else trial.status}
-        for trial in trials
-    ]
-
-
-def _lead(ranked: list[Trial], planner: _Planner) -> str:
-    """Whether the winner beats the runner-up, on the validation clips of both."""
-    if len(ranked) < 2 or not (ranked[0].scores and ranked[1].scores):
-        return "The winner has no runner-up to be compared with."
-    runs = [planner.run(trial.point) for trial in ranked[:2]]
-    rows = [run.plan.splits[-1].validation for run in runs]
-    _, first, second = np.intersect1d(
-        *(np.array(run.prepared.ids)[own] for run, own in zip(runs, rows, strict=True)), return_indices=True
-    )
-    labels, people = runs[0].plan.labels[rows[0][first]], runs[0].plan.people[rows[0][first]]
-    best, next_best = (
-        estimate(np.array(trial.scores)[own], labels, people)["r"]
-        for trial, own in zip(ranked, (first, second), strict=False)
-    )
-    lead = ends("lead", best - next_best)
-    size = "more than noise" if lead["lead low"] > 0 else "within noise"
-    size = "too little to matter" if lead["lead"] < NEGLIGIBLE else size
-    return (
-        f"Trial {ranked[0].number} leads the runner-up on validation by r {figure(lead, 'lead', 3)}, which is {size}."
-    )
-
-
-def _cut_short(trials: list[Trial]) -> str:
-    cut = sum(trial.status == OUT_OF_TIME for trial in trials)
-    return f" Time ran out for {count(cut, 'trial')}; run it again with more `minutes` to go on." if cut else ""
-
-
-def _systems(trials: list[Trial], planner: _Planner) -> Table:
-    """The papers' tables: each system's test figures for each trait."""
-    rows: Table = []
-    for trial in (trial for trial in trials if trial.status != FAILED):
-        run = planner.run(trial.point)
-        if run.plan.finished:
-            held = results.held_out(run)
-            figures = measure(held.scores, held.corpus.labels, held.means)
-            for metric in ("r", "1-MAE", "accuracy", "F1"):
-                values = [*figures[metric].tolist(), float(average(figures[metric]))]
-                rows.append(
-                    {
-                        "metric": metric,
-                        **_shown(trial.point),
-                        **dict(zip(trait_names(held.corpus), values, strict=True)),
-                    }
-                )
-    columns = sorted(dict.fromkeys(column for row in rows for column in row), key=lambda column: column == "mean")
-    order = list(dict.fromkeys(row["metric"] for row in rows))
-    return [
-        {column: row.get(column, np.nan) for column in columns}
-        for row in sorted(rows, key=lambda row: order.index(row["metric"]))
-    ]
 
 
 def _log_sweep(sweep: Sweep, key: str, name: str, trials: list[Trial], winner: Trial, registry: Any) -> str:

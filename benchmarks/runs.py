@@ -1,0 +1,99 @@
+"""Whole runs: what Ray costs, what a second worker gains, and a sweep against trials that all run to their end."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from contextlib import contextmanager
+from functools import partial
+
+import epochs
+import torch
+import torch.distributed as dist
+from timing import processes, race
+
+from thinslice.config.recipe import load_recipe
+from thinslice.corpus.reading import read_corpus
+from thinslice.evaluation.metrics import mean_r
+from thinslice.models.hardware import tune_process
+from thinslice.store.examples import Examples
+from thinslice.store.home import Home
+from thinslice.training.protocol import run_plan
+from thinslice.workflows.planning import make_run
+from thinslice.workflows.preparation import extraction_for, prepare
+
+
+@contextmanager
+def fresh_homes(corpus):
+    """Yields a call that makes a new home with the corpus's MFCCs and nothing else."""
+    with tempfile.TemporaryDirectory() as folder:
+        command("preprocess", corpus, "--config", "paper-gram", "--home", f"{folder}/first")
+        yield lambda: shutil.copytree(f"{folder}/first", f"{tempfile.mkdtemp(dir=folder)}/home")
+
+
+def command(*arguments):
+    done = subprocess.run([sys.executable, "-m", "thinslice", *arguments, "--json"], check=True, capture_output=True)
+    return json.loads(done.stdout)
+
+
+def apart(call, *arguments):
+    with processes() as pool:
+        return pool.submit(call, *arguments).result()
+
+
+def plan_of(corpus, home, changes):
+    clips, recipe = read_corpus(corpus), load_recipe("paper-gram", changes)
+    return make_run(prepare(clips, extraction_for(clips, recipe), recipe, Home(home)), recipe, Home(home)).plan
+
+
+def bare(corpus, home, changes):
+    tune_process()
+    plan = plan_of(corpus, home, changes)
+    run_plan(plan, Examples(plan.locations, 4e9), lambda share, detail: None)
+    return mean_r(plan.outcome(plan.splits[-1]).test["audio"], plan.labels[plan.splits[-1].test])
+
+
+def overhead(options):
+    corpus, precision = options.corpus, "fp32"
+    with fresh_homes(corpus) as home:
+        train = "train", corpus, "--config", "paper-gram", "--set", f"precision={precision}", "--home"
+        rivals = {
+            "thinslice train": lambda: command(*train, home())["mean_r"],
+            "the loop, bare": lambda: apart(bare, corpus, home(), {"precision": precision}),
+        }
+        answers = race("overhead: paper-gram, from stored features", rivals, options.rounds, warm_up=False)
+    print("  test r:", ", ".join(f"{r:.4f}" for r in answers.values()))
+
+
+_worker = []
+
+
+def _join(rank, size, meeting):
+    os.sched_setaffinity(0, [sorted(os.sched_getaffinity(0))[rank]])
+    torch.set_num_threads(1)
+    if size > 1:
+        os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+        dist.init_process_group("gloo", f"file://{meeting}", rank=rank, world_size=size)
+    _worker.append(epochs.our_epochs("paper-joint", {}, epochs.joint_examples(64), 1))
+
+
+def _work():
+    return _worker[0]()
+
+
+def workers(options):
+    def on_each(pools, call):
+        return [done.result() for done in [pool.submit(call) for pool in pools]][0]
+
+    with tempfile.TemporaryDirectory() as folder, processes() as alone, processes() as first, processes() as second:
+        places = (alone, 0, 1), (first, 0, 2), (second, 1, 2)
+        for done in [pool.submit(_join, rank, size, f"{folder}/meeting") for pool, rank, size in places]:
+            done.result()
+        rivals = {
+            "one worker on one core": partial(on_each, [alone], _work),
+            "two workers, a core each": partial(on_each, [first, second], _work),
+        }
+        losses = race("workers: a paper-joint epoch of 64 clips of 4 to 20 s", rivals, options.rounds)
+    print("  training loss at the end:", ", ".join(f"{loss:.4f}" for loss in losses.values()))
