@@ -10,17 +10,17 @@ from torch.nn.utils.rnn import pad_sequence
 
 
 class PlainGram(nn.Module):
-    def __init__(self, traits, filters=128, convolutions=1, dense_layers=2):
+    def __init__(self, traits, filters=128, convolutions=1, dense_layers=2, width=512):
         super().__init__()
         sizes, styles = [39] + [filters] * convolutions, filters * (filters + 1) // 2
         self.convolutions = nn.ModuleList(nn.Conv1d(size, filters, 3, padding=1) for size in sizes[:-1])
         self.register_buffer("triangle", torch.tril_indices(filters, filters))
         dense = [
             layer
-            for size in [styles] + [512] * (dense_layers - 1)
-            for layer in (nn.Linear(size, 512), nn.ReLU(), nn.Dropout(0.4))
+            for size in [styles] + [width] * (dense_layers - 1)
+            for layer in (nn.Linear(size, width), nn.ReLU(), nn.Dropout(0.4))
         ]
-        self.top = nn.Sequential(nn.BatchNorm1d(styles), nn.ReLU(), *dense, nn.Linear(512, traits))
+        self.top = nn.Sequential(nn.BatchNorm1d(styles), nn.ReLU(), *dense, nn.Linear(width, traits))
 
     def forward(self, x):  # (B, T, 39)
         h = x.mT

@@ -10,10 +10,16 @@ BENCHMARKS = {
     "preprocess": "preprocessing",
     "encoders": "scoring",
     "predict": "scoring",
+    "overhead": "runs",
+    "workers": "runs",
+    "sweep": "sweeps",
     "scale": "scale",
     "commands": "scale",
 }
-NEED_VIDEOS = ("preprocess", "encoders", "predict")
+NEEDS = {
+    **dict.fromkeys(("preprocess", "encoders", "predict"), ("videos", "face_model")),
+    **dict.fromkeys(("overhead", "sweep"), ("corpus",)),
+}
 
 
 def main():
@@ -25,12 +31,13 @@ def main():
         help="a folder of real 720p clips of about 15 s",
     )
     parser.add_argument("--face-model", help="YuNet's ONNX file")
+    parser.add_argument("--corpus", help="rated speech in clips of 10 s, such as the SSPNet folder")
     parser.add_argument("--files", type=int, default=200, help="to preprocess")
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     for name in options.names or BENCHMARKS:
-        if name in NEED_VIDEOS and not (options.videos and options.face_model):
-            print(f"\n{name}: skipped, since it needs --videos and --face-model")
+        if lacking := [option for option in NEEDS.get(name, ()) if not getattr(options, option)]:
+            print(f"\n{name}: skipped, since it needs --{lacking[0].replace('_', '-')}")
         else:
             getattr(importlib.import_module(BENCHMARKS[name]), name)(options)
 

@@ -1,4 +1,4 @@
-"""Whole runs: what Ray costs, what a second worker gains, and a sweep against trials that all run to their end."""
+"""Whole runs: what Ray costs, and what a second worker gains."""
 
 import json
 import os

@@ -1,14 +1,16 @@
 # Filter counts, and the depths of the convolutional and dense parts, of the speaking-style network.
+# Each epoch takes a random 3 s of each clip, which is quicker than all of it and overfits less.
 recipe: paper-gram
 search: optuna
 trials: 24
 set:
   network: "{convolutions}C({filters})+G+B+{dense_layers}D"
+  dense: 256
   standardise: true
-  epochs: 40
-  patience: 10
+  passage_seconds: 3
+  epochs: 60
 space:
   filters: [16, 32, 64, 128]
-  convolutions: [1, 2, 3]
-  dense_layers: [1, 2, 3]
-  learning_rate: {low: 1e-4, high: 3e-3, log: true}
+  convolutions: [2, 3, 4, 5]
+  dense_layers: [1, 2]
+  learning_rate: {low: 1e-4, high: 1e-3, log: true}

@@ -26,7 +26,7 @@ from thinslice.store.trials import FAILED, FINISHED, Ledger
 from thinslice.training.plan import Plan
 
 RESTARTS = 2
-RUNGS = 3  # times that the worse two thirds of the trials are stopped
+FIRST_CUT, KEPT_ONE_IN = 1 / 12, 4  # so trials are cut after a twelfth of their epochs, and again after a third
 
 Planner = Callable[[dict[str, Any]], Plan]
 
@@ -112,7 +112,7 @@ def run_sweep(
     longest = max(other.epochs for other in sweep.sample_recipes())
     # A grid is asked for in order to see every point, so only a search stops trials early.
     scheduler = (
-        ASHAScheduler("epoch", "r", "max", longest + 1, max(2, longest // 3 ** (RUNGS - 1)), 3)
+        ASHAScheduler("epoch", "r", "max", longest + 1, max(2, round(FIRST_CUT * longest)), KEPT_ONE_IN)
         if sweep.search == "optuna" and longest > 2
         else None
     )

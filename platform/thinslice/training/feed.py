@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 
 import numpy as np
 import torch
@@ -46,6 +46,7 @@ class Feed:
         self.on_gpu = self.device.type == "cuda"
         self.pads = self.on_gpu and network.takes_padded
         self.threads = min(4, os.cpu_count() or 1) if self.on_gpu else 1
+        self._passages = self._cut if data.streaming else cache(self._cut)
 
     def epoch(self, batches: list[np.ndarray], draws: np.ndarray) -> Iterator[Batch]:
         """`draws` has a number from 0 to 1 for each training clip, which picks one of its passages."""
@@ -56,7 +57,7 @@ class Feed:
         made = prefetched(make, batches, self.threads) if self.on_gpu or self.data.streaming else map(make, batches)
         return map(self._placed, made)
 
-    def _passages(self, clip: int) -> list[Example]:
+    def _cut(self, clip: int) -> list[Example]:
         return passages(self.data.examples[self.data.train[clip]], self.recipe.passage_seconds)
 
     def _share(self, members: np.ndarray) -> tuple[np.ndarray, Batch]:
