@@ -14,6 +14,7 @@ BENCHMARKS = {
     "workers": "runs",
     "sweep": "sweeps",
     "scale": "scale",
+    "length": "length",
     "commands": "scale",
 }
 NEEDS = {
