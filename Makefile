@@ -43,7 +43,7 @@ benchmark: install
 # For a GPU host. It needs torch, torchaudio, transformers, timm, pyarrow and pytest, but neither Ray nor MLflow.
 test-gpu:
 	PYTHONPATH=platform $(PYTHON) -m pytest --noconftest tests/test_loop.py tests/test_gpu.py
-	PYTHONPATH=platform $(PYTHON) benchmarks/run.py gram joint
+	PYTHONPATH=platform $(PYTHON) benchmarks/run.py gram joint streamed
 
 # Builds the wheel, installs it in a clean environment, and runs the demo with it outside the checkout.
 wheel: | $(UV)

@@ -8,7 +8,7 @@ import plain
 import torch
 import torch.nn.functional as F
 from PIL import Image
-from timing import race_apart
+from timing import race, race_apart
 from torch.utils.data import DataLoader, TensorDataset
 
 from thinslice.config.recipe import load_recipe
@@ -17,13 +17,14 @@ from thinslice.models.blueprint import Blueprint
 from thinslice.models.build import build_network
 from thinslice.models.hardware import best_device, has_fast_bf16, tune_process
 from thinslice.models.sources import pin
+from thinslice.training import feed
 from thinslice.training.batches import collate
 from thinslice.training.feed import Data
 from thinslice.training.loop import fit
 
-TRAITS = 5
+TRAITS, PLAIN = 5, "plain PyTorch, fp32"
 GPU = torch.cuda.is_available()
-SCALE, EPOCHS = (8, 20) if GPU else (1, 2)  # a GPU gets more clips and more epochs
+SCALE, GRAM_EPOCHS, JOINT_EPOCHS = (8, 20, 10) if GPU else (1, 5, 2)  # a GPU gets more clips and more epochs
 
 
 def labels_for(examples):
@@ -52,7 +53,7 @@ def joint_examples(count=32 * SCALE, lasting=(4, 20)):
     ]
 
 
-def our_epochs(config, changes, examples, epochs=EPOCHS):
+def our_epochs(config, changes, examples, epochs):
     tune_process()
     recipe, labels = load_recipe(config, changes), labels_for(examples)
     sources = {"face": pin(recipe.face.encoder, "face")} if recipe.model == "joint" else {}
@@ -62,12 +63,13 @@ def our_epochs(config, changes, examples, epochs=EPOCHS):
     return lambda: fit(network.to(best_device()), data, recipe, epochs).history[-1]["train_loss"]
 
 
-def plain_gram():
+def plain_gram(place="cpu"):
     examples, network = gram_examples(), plain.PlainGram(TRAITS).to(best_device())
     clips = torch.from_numpy(np.stack([example["audio"].values for example in examples])).float()
-    loader = DataLoader(TensorDataset(clips, torch.from_numpy(labels_for(examples))), 16, True, pin_memory=GPU)
+    dataset = TensorDataset(clips.to(place), torch.from_numpy(labels_for(examples)).to(place))
+    loader = DataLoader(dataset, 16, True, pin_memory=GPU and place == "cpu")
     optimizer = torch.optim.Adam(network.parameters(), 1e-4, weight_decay=1e-4)
-    return lambda: [plain.epoch(network, optimizer, loader, F.mse_loss) for _ in range(EPOCHS)][-1]
+    return lambda: [plain.epoch(network, optimizer, loader, F.mse_loss) for _ in range(GRAM_EPOCHS)][-1]
 
 
 def plain_joint():
@@ -84,24 +86,41 @@ def plain_joint():
     ]
     loader = DataLoader(clips, 8, True, collate_fn=plain.pad_joint, pin_memory=GPU)
     optimizer = torch.optim.RAdam(network.parameters(), 1e-4)
-    return lambda: [plain.epoch(network, optimizer, loader, F.l1_loss) for _ in range(EPOCHS)][-1]
+    return lambda: [plain.epoch(network, optimizer, loader, F.l1_loss) for _ in range(JOINT_EPOCHS)][-1]
 
 
-def ours(config, make_examples, precision):
-    return our_epochs(config, {"precision": precision}, make_examples())
+def ours(config, make_examples, epochs, precision):
+    return our_epochs(config, {"precision": precision}, make_examples(), epochs)
 
 
-def compare(config, clips, baseline, make_examples, rounds):
+def compare(config, clips, baselines, make_examples, epochs, rounds):
     precisions = ["bf16", "fp32"] if has_fast_bf16(best_device()) else ["fp32"]
-    rivals = {f"thinslice, {name}": partial(ours, config, make_examples, name) for name in precisions}
-    title = f"{config}: {EPOCHS} epochs of {clips}, set-up included, on {best_device()}"
-    losses = race_apart(title, {"plain PyTorch, fp32": baseline, **rivals}, rounds)
+    rivals = {f"thinslice, {name}": partial(ours, config, make_examples, epochs, name) for name in precisions}
+    title = f"{config}: {epochs} epochs of {clips}, set-up included, on {best_device()}"
+    losses = race_apart(title, baselines | rivals, rounds)
     print("  training loss at the end:", ", ".join(f"{loss:.4f}" for loss in losses.values()))
 
 
 def gram(options):
-    compare("paper-gram", f"{480 * SCALE} clips of 15 s", plain_gram, gram_examples, options.rounds)
+    baselines = {PLAIN: plain_gram} | ({"the same, its data on the GPU": partial(plain_gram, "cuda")} if GPU else {})
+    compare("paper-gram", f"{480 * SCALE} clips of 15 s", baselines, gram_examples, GRAM_EPOCHS, options.rounds)
 
 
 def joint(options):
-    compare("paper-joint", f"{32 * SCALE} clips of 4 to 20 s", plain_joint, joint_examples, options.rounds)
+    compare(
+        "paper-joint",
+        f"{32 * SCALE} clips of 4 to 20 s",
+        {PLAIN: plain_joint},
+        joint_examples,
+        JOINT_EPOCHS,
+        options.rounds,
+    )
+
+
+def streamed(options):
+    """The pace for clips like the second paper's, whose faces are too many to stay on a GPU."""
+    feed.GPU_SHARE, clips, passes = 0, joint_examples(8 * SCALE, (59, 89)), 2
+    rivals = {"thinslice": our_epochs("paper-joint", {}, clips, passes)}
+    race(
+        f"paper-joint: {passes} epochs of {len(clips)} clips of about 74 s, on {best_device()}", rivals, options.rounds
+    )

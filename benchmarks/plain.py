@@ -57,7 +57,11 @@ class PlainJoint(nn.Module):
 
     def forward(self, bands, tokens, faces, lengths):
         self.mobilenet.eval()
-        pictures = self.mobilenet.forward_features(faces.permute(0, 3, 1, 2) / 127.5 - 1).mean((2, 3))
+        if faces.is_cuda:  # or cuDNN would spend a second on each new number of faces
+            faces = F.pad(faces, (0, 0, 0, 0, 0, 0, 0, -len(faces) % 64))
+        pictures = self.mobilenet.forward_features(faces.permute(0, 3, 1, 2) / 127.5 - 1).mean((2, 3))[
+            : sum(lengths[2])
+        ]
         fronts = (
             self.sound(bands.mT).mT,
             self.words(tokens),

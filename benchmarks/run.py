@@ -7,6 +7,7 @@ from pathlib import Path
 BENCHMARKS = {
     "gram": "epochs",
     "joint": "epochs",
+    "streamed": "epochs",
     "preprocess": "preprocessing",
     "encoders": "scoring",
     "predict": "scoring",

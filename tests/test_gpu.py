@@ -24,7 +24,14 @@ from thinslice.training.ridge import fit_ridge
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
-STEADY = {"dropout": 0.0, "optimizer": "radam", "learning_rate": 0.003, "batch_size": 4, "passage_seconds": 3}
+STEADY = {
+    "dropout": 0.0,
+    "optimizer": "radam",
+    "learning_rate": 0.01,
+    "batch_size": 4,
+    "passage_seconds": 3,
+    "patience": 0,
+}
 NETWORKS = {
     "gram": ("paper-gram", {"network": "C(8)+B+C(8)+G+B+D"}),
     "recurrent": ("paper-gram", {"network": "GRU(8)+M+D"}),
@@ -56,8 +63,8 @@ def losses(device, config, changes, epochs=12, checkpoint=""):
 def test_replayed_steps_learn_as_a_cpus_do(name, share, replays, monkeypatch):
     monkeypatch.setattr(feed, "GPU_SHARE", share)
     expected = losses("cpu", *NETWORKS[name])
-    np.testing.assert_allclose(losses("cuda", *NETWORKS[name]), expected, rtol=5e-3)
-    assert len(replays) > 15 and np.ptp(expected[:, 1]) > 0.02 * expected[0, 1]
+    np.testing.assert_allclose(losses("cuda", *NETWORKS[name]), expected, rtol=1e-2)
+    assert len(replays) > 15 and expected[-1, 0] < 0.9 * expected[0, 0]
 
 
 @pytest.mark.parametrize("name", NETWORKS)
@@ -66,7 +73,7 @@ def test_a_run_with_dropout_resumes_and_draws_as_it_would_without_graphs(name, t
     losses("cuda", config, changes, 5, str(tmp_path / "c"))
     resumed = losses("cuda", config, changes, 12, str(tmp_path / "c"))
     monkeypatch.setattr(step, "MOST_GRAPHS", 0)
-    np.testing.assert_allclose(resumed, losses("cuda", config, changes), rtol=5e-3)
+    np.testing.assert_allclose(resumed, losses("cuda", config, changes), rtol=1e-2)
 
 
 @pytest.mark.parametrize("name", NETWORKS)

@@ -9,7 +9,7 @@ from examples import make_network
 from thinslice.errors import Failure
 from thinslice.models.batch import Padded
 from thinslice.models.hardware import best_device
-from thinslice.training.batches import shuffled_batches
+from thinslice.training.batches import collate, shuffled_batches
 from thinslice.training.feed import Data, Feed
 from thinslice.training.inference import run_network
 from thinslice.training.loop import fit
@@ -108,6 +108,14 @@ def test_batches_padded_for_a_gpu_give_the_same_outputs_and_gradients(config, ch
     for first, second in zip(packed.epoch(*plan), padded.epoch(*plan), strict=True):
         assert all(isinstance(stream, Padded) for stream in second.streams.values())
         torch.testing.assert_close(step(first), step(second), atol=1e-4, rtol=1e-3)
+
+
+def test_scores_after_fast_training_are_not_shifted_by_stale_statistics():
+    changes = {"network": "2C(8)+G+B+D", "dropout": 0.0, "learning_rate": 0.03, "batch_size": 32}
+    recipe, network, examples, labels = make_network("paper-gram", changes, 32)
+    fit(network, Data(examples, labels, np.arange(32), np.arange(0)), recipe, 5)
+    scored, trained = run_network(network, examples, 120), network.train()(collate(examples, network)).detach().numpy()
+    np.testing.assert_allclose(scored.mean(0), trained.mean(0), atol=0.005)
 
 
 def test_early_stopping_keeps_the_best_epoch():

@@ -48,8 +48,9 @@ def test_a_budget_in_time_ends_the_search_and_says_so(corpus, home):
         ("joint-table", TINY_JOINT | {"epochs": 1, "modalities": "text"}, 3),
     ],
 )
-def test_the_papers_tables(corpus, home, name, changes, systems):
+def test_the_papers_tables(corpus, home, name, changes, systems, capsys):
     result = thinslice.tune(corpus, config=name, set=changes, name=name, home=home)
+    assert not capsys.readouterr().out
     assert [row["metric"] for row in result["systems"]] == [
         metric for metric in ("r", "1-MAE", "accuracy", "F1") for _ in range(systems)
     ]

@@ -1,9 +1,11 @@
 """Run a sweep on Ray Tune. A trial is one worker that runs the training loop itself."""
 
+import io
 import os
 import uuid
 import warnings
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from typing import Any
 
@@ -118,7 +120,8 @@ def run_sweep(
     )
     system, path = files.locate(scratch_folder() if is_embedded() else f"{ledger.folder}/ray")
     try:
-        with beacon(home) as signal, warnings.catch_warnings():
+        # Even at `verbose=0`, Tune prints a line for a trial that reports no epoch.
+        with beacon(home) as signal, warnings.catch_warnings(), redirect_stdout(io.StringIO()):
             warnings.simplefilter("ignore")
             shared = _Shared(planner, features.kept, ledger, signal, sweep.table)
             tune.Tuner(

@@ -17,7 +17,7 @@ from thinslice.features.faces import VIEWS
 from thinslice.features.recording import Sound, evenly
 from thinslice.features.speech import Transcriber
 from thinslice.models import hub
-from thinslice.models.hardware import best_device, has_fast_bf16
+from thinslice.models.hardware import any_length_attention, best_device, has_fast_bf16
 from thinslice.models.sources import Source
 
 MAX_STEPS = 128  # a longer clip's steps are pooled more coarsely
@@ -64,11 +64,13 @@ def _text_encoder(source: Source) -> hub.TextEncoder:
 
 
 @torch.inference_mode()
+@any_length_attention()
 def transcribe(source: Source, sound: Sound, language: str) -> tuple[str, str]:
     return _transcriber(source)(sound, language)
 
 
 @torch.inference_mode()
+@any_length_attention()
 def audio_states(source: Source, sound: Sound) -> States:
     """A step for each half of a window; the mean of every layer, and the spread of every other one."""
     starts, size = hub.window_starts(sound.samples, hub.WINDOW), _batch_size(4)
@@ -90,6 +92,7 @@ def audio_states(source: Source, sound: Sound) -> States:
 
 
 @torch.inference_mode()
+@any_length_attention()
 def face_states(source: Source, crops: dict[str, list[bytes]], seconds: float) -> States:
     """A step for each picture, from the head and the upper body; the layers, averaged over the pictures."""
     most = min(MOST_PICTURES, max(FEWEST_PICTURES, round(seconds) | 1))
@@ -107,6 +110,7 @@ def face_states(source: Source, crops: dict[str, list[bytes]], seconds: float) -
 
 
 @torch.inference_mode()
+@any_length_attention()
 def text_states(source: Source, text: str, seconds: float) -> States:
     """A step for every few tokens; four of the layers, averaged over the tokens.
 

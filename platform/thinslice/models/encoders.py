@@ -72,11 +72,12 @@ class FaceFront(nn.Module):
         self.project = nn.Linear(encoder.width, width)
 
     def states(self, pictures: Tensor) -> Tensor:
-        if pictures.is_cuda or not self.encoder.is_timm:
+        if not self.encoder.is_timm:
             return self.encoder(pictures)[-1][:, 1]
-        # A CPU runs depthwise convolutions three times faster in fp32, and sets them up anew for each size of batch.
-        parts = F.pad(pictures, (0, 0, 0, 0, 0, 0, 0, -len(pictures) % 4)).split(FACES_AT_ONCE)
-        with torch.autocast("cpu", enabled=False):
+        # Convolutions are set up anew for each size of batch, so sizes are kept few.
+        filled = F.pad(pictures, (0, 0, 0, 0, 0, 0, 0, -len(pictures) % (64 if pictures.is_cuda else 4)))
+        parts = [filled] if pictures.is_cuda else filled.split(FACES_AT_ONCE)
+        with torch.autocast("cpu", enabled=False):  # a CPU runs depthwise convolutions three times faster in fp32
             return torch.cat([self.encoder(part)[-1][:, 1] for part in parts])[: len(pictures)]
 
     def forward(self, faces: Packed) -> Packed:  # (T, 128, 128, 3) to (T, width)

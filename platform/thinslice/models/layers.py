@@ -71,6 +71,7 @@ class BatchNorm(nn.BatchNorm1d):
 
     running_mean: Tensor
     running_var: Tensor
+    momentum: float
 
     def forward(self, x: Tensor, real: Tensor | None = None) -> Tensor:  # type: ignore[override]  # (N, width), (N,)
         x = x.float()
@@ -84,6 +85,6 @@ class BatchNorm(nn.BatchNorm1d):
         mean = sums[:-1] / count
         variance = total(((x - mean).square() * weights).sum(0)) / count
         with torch.no_grad():
-            self.running_mean.lerp_(mean, 0.1)
-            self.running_var.lerp_(variance * count / (count - 1).clamp(min=1), 0.1)
+            self.running_mean.lerp_(mean, self.momentum)
+            self.running_var.lerp_(variance * count / (count - 1).clamp(min=1), self.momentum)
         return (x - mean) * (self.weight * (variance + self.eps).rsqrt()) + self.bias

@@ -1,7 +1,6 @@
 """Examples to batches."""
 
 import dataclasses
-import io
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -14,6 +13,7 @@ from PIL import Image
 
 from thinslice.features.spec import Example, Row
 from thinslice.models.batch import Batch, Packed
+from thinslice.models.encoders import FACE_PIXELS
 from thinslice.models.network import Network
 
 T = TypeVar("T")
@@ -65,7 +65,8 @@ def _steps(row: Row, network: Network) -> np.ndarray:
     if row.values is not None:
         return row.values
     if row.images:
-        return np.stack([np.asarray(Image.open(io.BytesIO(image), formats=["JPEG"])) for image in row.images])
+        # `Image.open` would parse each header in Python, and keep other threads from decoding meanwhile.
+        return np.stack([Image.frombytes("RGB", (FACE_PIXELS,) * 2, one, "jpeg", "RGB", "") for one in row.images])
     return np.array(network.tokenize(row.text), np.int64)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from thinslice.features.spec import Example
+from thinslice.models.hardware import any_length_attention
 from thinslice.models.network import Network
 from thinslice.training.batches import collate, passages, raw_seconds
 
@@ -14,6 +15,7 @@ BATCH_CLIPS = 128
 
 
 @torch.no_grad()
+@any_length_attention()
 def run_network(
     network: Network,
     examples: Iterable[Example],

@@ -1,7 +1,7 @@
 """The one training loop. It runs alone, or on every worker of a process group."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import torch
@@ -10,6 +10,8 @@ from thinslice import files
 from thinslice.config.recipe import Recipe
 from thinslice.errors import Failure
 from thinslice.evaluation.metrics import mean_r
+from thinslice.models.batch import Batch
+from thinslice.models.layers import BatchNorm
 from thinslice.models.network import Network
 from thinslice.training import workers
 from thinslice.training.batches import shuffled_batches
@@ -18,6 +20,8 @@ from thinslice.training.feed import Data, Feed
 from thinslice.training.inference import run_network
 from thinslice.training.optimizer import make_optimizer
 from thinslice.training.step import Stepper
+
+SETTLING_BATCHES = 12
 
 Report = Callable[[State, float], None]  # called with the epochs done so far, a part of one included
 
@@ -64,12 +68,15 @@ def fit(
         torch.manual_seed(int(random.integers(2**31)) + workers.rank())
         batches = shuffled_batches(len(data.train), recipe.batch_size, random)
         stepper.total.zero_()
-        made = feed.epoch(batches, random.random(len(data.train)))
-        for done, (members, batch) in enumerate(zip(batches, made, strict=True)):
+        draws = random.random(len(data.train))
+        for done, (members, batch) in enumerate(zip(batches, feed.epoch(batches, draws), strict=True)):
             state.steps += 1
             stepper.step(batch, len(members), state.steps)
             if report and done:
                 report(state, state.epoch + done / len(batches))
+        if len(data.validation) or state.epoch + 1 == epochs:
+            with stepper.precision:
+                _settle_norms(network, feed.epoch(batches[:SETTLING_BATCHES], draws))
         total = sum(workers.gather(stepper.total.item()))
         close_epoch({"epoch": state.epoch + 1, "train_loss": total / len(data.train)})
         if checkpoint:
@@ -79,6 +86,16 @@ def fit(
     if len(data.validation):
         network.load_state_dict(state.best)
     return state
+
+
+@torch.no_grad()
+def _settle_norms(network: Network, batches: Iterable[Batch]) -> None:
+    """Measure batch norm's statistics with the weights at rest. Those kept in training lag, and shift every score."""
+    if norms := [module for module in network.modules() if isinstance(module, BatchNorm)]:
+        for seen, batch in enumerate(batches, 1):
+            for norm in norms:
+                norm.momentum = 1 / seen
+            network(batch)
 
 
 def _validate(network: Network, data: Data, recipe: Recipe) -> tuple[np.ndarray, dict[str, float]]:

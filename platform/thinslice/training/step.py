@@ -9,7 +9,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from thinslice.config.recipe import Recipe
 from thinslice.models.batch import Batch
-from thinslice.models.hardware import has_fast_bf16
+from thinslice.models.hardware import any_length_attention, has_fast_bf16
 from thinslice.models.network import Network
 from thinslice.training import workers
 from thinslice.training.optimizer import schedule, set_schedule
@@ -48,7 +48,7 @@ class Stepper:
             self.graphs.run(partial(self._learn, clips), batch, scheduled[1])
 
     def _learn(self, clips: int, batch: Batch) -> None:
-        with self.precision:
+        with self.precision, any_length_attention():
             loss = self.network.losses(self.shared(batch), batch.labels).sum() * (not batch.filler)
         (loss * (workers.world() / clips)).backward()  # the workers' gradients are averaged
         self.optimizer.step()
