@@ -56,12 +56,12 @@ def bare(corpus, home, changes):
 
 
 def overhead(options):
-    corpus, precision = options.corpus, "fp32"
+    corpus = options.corpus
     with fresh_homes(corpus) as home:
-        train = "train", corpus, "--config", "paper-gram", "--set", f"precision={precision}", "--home"
+        train = "train", corpus, "--config", "paper-gram", "--home"
         rivals = {
             "thinslice train": lambda: command(*train, home())["mean_r"],
-            "the loop, bare": lambda: apart(bare, corpus, home(), {"precision": precision}),
+            "the loop, bare": lambda: apart(bare, corpus, home(), {}),
         }
         answers = race("overhead: paper-gram, from stored features", rivals, options.rounds, warm_up=False)
     print("  test r:", ", ".join(f"{r:.4f}" for r in answers.values()))

@@ -52,8 +52,10 @@ class Capacity:
     def training(self, recipe: Recipe) -> tuple[int, dict[str, float]]:
         """The number of training workers, and the resources of each."""
         gpu, most = self.uses_gpu(recipe), self.most_workers(recipe)
-        # Workers pay for themselves only with a few clips each in a step.
-        workers = recipe.workers if recipe.workers != "auto" else max(1, min(self.gpus * gpu, recipe.batch_size // 8))
+        # More GPUs pay for themselves only with a hub encoder to train, and a few clips each in a step.
+        heavy = any(own.encoder and not own.frozen for own in map(recipe.encoder, recipe.modalities))
+        useful = max(1, min(self.gpus * (gpu and heavy), recipe.batch_size // 8))
+        workers = useful if recipe.workers == "auto" else recipe.workers
         if workers > most:
             raise InputError(
                 f"workers={workers} can never be met: there {'is' if most == 1 else 'are'} at most "
