@@ -14,6 +14,7 @@ import torch
 from support import (
     CASCADE,
     DATA,
+    ROOT,
     SMALL,
     cli,
     features,
@@ -29,12 +30,15 @@ from support import (
 
 import thinslice
 from thinslice.config.recipe import load_recipe
+from thinslice.corpus.reading import read_corpus
 from thinslice.features.recording import Sound
 from thinslice.features.resolve import resolve
 from thinslice.features.spec import Extraction, Row
 from thinslice.models import hub, sources
 from thinslice.store.examples import Examples
+from thinslice.store.home import Home
 from thinslice.store.shards import read_index, read_rows, write_shard
+from thinslice.workflows.training import prepare_for_training
 
 FAST = {"config": "paper-joint", "set": CASCADE}
 
@@ -73,6 +77,17 @@ def test_a_bad_file_is_a_reject_and_the_rest_go_on(small, tmp_path):
         assert sheet.read().count("data:image/jpeg") == 16
 
 
+def test_training_names_the_clips_with_neither_words_nor_a_face(corpus, home, trained, tmp_path, capsys):
+    noise = write_media(tmp_path / "hiss.mp4", sounds=[np.random.default_rng(0).normal(0, 0.05, 32_000)])
+    table = write_csv(
+        tmp_path / "t.csv", [rows_of(corpus)[0] | {"file": noise, "transcript": ""}, *rows_of(corpus)[1:]]
+    )
+    prepare_for_training(
+        read_corpus(table), load_recipe("joint", SMALL), Home.at(shutil.copytree(home, tmp_path / "h"))
+    )
+    assert f"no words or face, was found in 1 clip, used as rated: {noise}." in capsys.readouterr().err
+
+
 def test_training_stops_when_many_clips_are_rejected(corpus, home, tmp_path):
     rows = rows_of(corpus)[:40]
     for number, row in enumerate(rows[:15]):
@@ -84,8 +99,9 @@ def test_training_stops_when_many_clips_are_rejected(corpus, home, tmp_path):
 
 def test_pandas_and_duckdb_read_the_shards(corpus, home, trained):
     folder = thinslice.preprocess(corpus, home=home, set=SMALL)["features"]["audio_states"]
-    row = pandas.read_parquet(folder).iloc[0]
-    assert np.frombuffer(row["values"], row["dtype"]).reshape(-1, row["width"]).shape == (5, 384)
+    names = {"folder": folder}
+    exec((ROOT / "docs/storage.md").read_text().split("```python")[1].split("```")[0], names)
+    assert names["values"].shape == (2, 384)
     assert duckdb.sql(f"SELECT count(DISTINCT key), min(len(summary)) FROM '{folder}/*.parquet'").fetchall()[0] == (
         100,
         8 * 384,

@@ -70,6 +70,16 @@ def made_up(tmp_path, bias, group="site", has_people=True):
     return write_report(str(tmp_path), held, Context("<i>title", {}))
 
 
+def test_too_few_people_get_no_r_of_their_own_and_no_comparison(tmp_path):
+    labels = np.random.default_rng(0).random((6, 1))
+    clips, ratings = [Clip(str(n), person=str(n)) for n in range(6)], [{"": row} for row in labels]
+    corpus = Corpus("", clips, [Trait("warmth", "warmth")], ratings, labels, {"site": list("AAAABB")}, True)
+    held = HeldOut(corpus, list("012345"), ["audio"] * 6, ["en"] * 6, {"audio": labels**2}, np.full((6, 1), 0.5))
+    result = write_report(str(tmp_path), held, Context("few", {}))
+    assert list(table(result, "groups")["r"].isna()) == [False, True]
+    assert any("too few people to compare" in line for line in result["verdict"])
+
+
 def test_a_planted_bias_is_caught_and_none_is_made_up(tmp_path):
     biased, fair = made_up(tmp_path / "biased", 0.1), made_up(tmp_path / "fair", 0.0)
     assert "the group B has an impact ratio" in biased["verdict"][-1] and "a wider gap" in biased["verdict"][-1]
@@ -144,3 +154,5 @@ def test_forget(trained, corpus, home, tmp_path, monkeypatch):
         result = thinslice.preprocess(source, set=SMALL, home=own)
         assert (result["clips"], result["computed"]) == (98, 0)
     assert traces() == []
+    lesser = train_here(corpus, str(own), "joint", SMALL | {"heads": "hexaco", "epochs": 0, "folds": 0}, name="joint")
+    assert not lesser["champion"] and "has since been forgotten" in lesser["champion_reason"]

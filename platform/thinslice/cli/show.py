@@ -159,7 +159,8 @@ def predict(result: Result, options: Result) -> None:
 
         sys.stdout.write(table_bytes(rows).decode("utf-8-sig").replace("\r\n", "\n"))
     unscored = sum(bool(row["problem"]) for row in rows)
-    saved = f" Saved in {result['out']}." if result["out"] else ""
+    saved = " The `problem` column says why the rest were not." if unscored else ""
+    saved += f" Saved in {result['out']}." if result["out"] else ""
     say(
         f"{len(rows) - unscored:,} of {count(len(rows), 'clip')} scored by {result['model']}.{saved} These are "
         "impressions, not anyone's personality."
@@ -186,7 +187,8 @@ def models(result: Result, options: Result) -> None:
         | {"created": f"{datetime.fromtimestamp(row['created']):%Y-%m-%d %H:%M}"}
         for row in result["versions"]
     ]
-    _table(rows) if rows else _line("No model is registered yet.")
+    _table(rows)
+    _line("Each r is from its own held-out clips, so two may not compare." if rows else "No model is registered yet.")
     _line(f"For MLflow's own tools: export MLFLOW_TRACKING_URI={shlex.quote(result['registry'])}")
 
 
@@ -219,8 +221,8 @@ def forget(result: Result, options: Result) -> None:
     )
     if result["models"]:
         _line(
-            "These models were trained on them; retrain, then delete these in MLflow's page: "
-            f"{', '.join(result['models'])}"
+            f"These models were trained on them: {', '.join(result['models'])}. Retrain, make the new version the "
+            f"champion with `thinslice models --champion NAME/N{_home(options)}`, and delete these in MLflow's page."
         )
 
 

@@ -14,22 +14,29 @@ PERSON_LIKE = ("speaker", "participant", "subject", "candidate", "person")
 
 def check_columns(corpus: Corpus, titles: dict[str, str], columns: dict[str, Trait]) -> None:
     absent = [name for name in BIG_FIVE if name not in {trait.name for trait in corpus.traits}]
-    for column in (column for column in titles if column not in columns and column not in RESERVED):
+    unused, misnamed_person = [], False
+    for column, title in titles.items():
+        if column in columns or column in RESERVED:
+            continue
         if close := difflib.get_close_matches(column, absent, 1, 0.85):
-            corpus.errors.append(f"The column '{titles[column]}' looks like '{close[0]}' misspelt. Rename it.")
+            corpus.errors.append(f"The column '{title}' looks like '{close[0]}' misspelt. Rename it.")
         elif not corpus.has_people and column.removesuffix("id").rstrip("_") in PERSON_LIKE:
+            misnamed_person = True
             corpus.errors.append(
-                f"The column '{titles[column]}' seems to say who was recorded. Rename it `person`, so that nobody "
+                f"The column '{title}' seems to say who was recorded. Rename it `person`, so that nobody "
                 "is on two sides of a split."
             )
+        elif title not in corpus.groups:
+            unused.append(title)
+    if not corpus.has_people and not misnamed_person:
+        corpus.warnings.append("There is no `person` column, so each file is taken to show a different person.")
     for trait, values in zip(corpus.traits, corpus.labels.T, strict=True):
         known = values[~np.isnan(values)]
         if len(known) > 1 and np.ptp(known) < 1e-9:
             corpus.errors.append(f"'{trait.column}' is the same for every clip, so it cannot be learnt. Remove it.")
         elif len(known) == 0 and not corpus.errors:
             corpus.errors.append(f"'{trait.column}' has no values. Fill it in or remove it.")
-    others = (title for column, title in titles.items() if column not in (*columns, *RESERVED))
-    if unused := [title for title in others if title not in corpus.groups]:
+    if unused:
         corpus.warnings.append(
             f"Columns that are neither traits nor groups are not used: {some(unused, 12)}. --traits makes one a trait."
         )
@@ -39,8 +46,6 @@ def check_clips(corpus: Corpus, finder: Finder) -> None:
     clips = corpus.clips
     if corpus.has_people and (unnamed := [clip.name for clip in clips if not clip.person]):
         corpus.errors.append(f"The `person` cell is empty for {count(len(unnamed), 'clip')}: {some(unnamed)}.")
-    if not corpus.has_people:
-        corpus.warnings.append("There is no `person` column, so each file is taken to show a different person.")
     if any(clip.split for clip in clips) and (unsplit := [clip.name for clip in clips if not clip.split]):
         corpus.errors.append(f"The `split` cell is empty for {count(len(unsplit), 'clip')}: {some(unsplit)}.")
     if lost := [f"{clip.name} ({clip.missing})" for clip in clips if clip.missing]:

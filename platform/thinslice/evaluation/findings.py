@@ -9,6 +9,7 @@ from thinslice.evaluation.metrics import METRICS, Estimate, average, correlation
 from thinslice.evaluation.reliability import halves, icc, stack_ratings
 
 MEAN = "mean"
+FEWEST_FOR_R = 3  # people
 SMALL_GROUP = 30  # people
 
 
@@ -173,7 +174,7 @@ def _groups(held: HeldOut) -> Table:
                 {"column": column, "group": group or "(not given)", "trait": trait.column, "people": sizes[group]}
                 | {
                     "small": sizes[group] < SMALL_GROUP,
-                    "r": float(figures["r"][t]),
+                    "r": float(figures["r"][t]) if sizes[group] >= FEWEST_FOR_R else np.nan,
                     "MAE": float(1 - figures["1-MAE"][t]) * (trait.high - trait.low),
                 }
                 | {

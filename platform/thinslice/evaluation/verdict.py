@@ -19,6 +19,8 @@ def figure(row: dict[str, Any], name: str, digits: int = 2) -> str:
 
 
 def compared(row: dict[str, Any], words: tuple[str, str, str]) -> str:
+    if math.isnan(row["difference low"]):
+        return "from too few people to compare with"
     if abs(row["difference"]) < NEGLIGIBLE and row["difference low"] * row["difference high"] > 0:
         return "much the same as"
     return words[0] if row["difference low"] > 0 else words[1] if row["difference high"] < 0 else words[2]

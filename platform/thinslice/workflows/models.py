@@ -51,11 +51,12 @@ def models(
             for version in (version for version in versions.versions_of(registry, model) if version.key):
                 run = registry.client.get_run(version.run_id)
                 params = run.data.params
+                network = params["network"] if params["model"] == "gram" else params["model"]
                 rows.append(
                     {
                         "model": str(version),
                         "aliases": sorted(alias for alias, number in aliases.items() if number == version.number),
-                        "network": params["network"] if params["model"] == "gram" else params["model"],
+                        "network": "encoder" if "held_out_loss" in run.data.metrics else network,
                         "modalities": params["modalities"],
                         "clips": int(params["clips"]),
                         "mean_r": run.data.metrics.get("r/mean"),

@@ -11,7 +11,7 @@ from thinslice.config.recipe import PLACEMENT, Recipe
 from thinslice.corpus.splits import Split, plan_splits
 from thinslice.errors import InputError
 from thinslice.models.blueprint import Blueprint
-from thinslice.progress import count, say, stage
+from thinslice.progress import count, stage
 from thinslice.scoring.bundle import WEIGHTS, read_manifest
 from thinslice.store.examples import Examples
 from thinslice.store.home import Home
@@ -143,17 +143,19 @@ def note_clips(folder: str, *prepared: Prepared) -> None:
     files.write_json(f"{folder}/clips.json", sorted({clip for own in prepared for clip in own.ids}))
 
 
+def describe(run: Run) -> str:
+    prepared, folds = run.prepared, len(run.plan.splits) - 1
+    clips, people = count(len(prepared.ids), "clip"), count(len(set(prepared.corpus.people)), "person", "people")
+    protocol = f"{folds} folds that share no person, then the final model" if folds else "one held-out split"
+    return f"{clips} of {people}, with {', '.join(prepared.extraction.inputs)}: {protocol}."
+
+
 def carry_out(run: Run, home: Home, title: str = "Training") -> None:
     """Finish the plan, with no Ray if it is finished."""
-    prepared = run.prepared
-    note_clips(run.plan.folder, prepared)
+    note_clips(run.plan.folder, run.prepared)
     if run.plan.finished:
         return
     from thinslice.cluster.train import run_on_workers
 
-    modalities = ", ".join(prepared.extraction.inputs)
-    people, folds = len(set(prepared.corpus.people)), len(run.plan.splits) - 1
-    protocol = f"{folds} folds that share no person, then the final model" if folds else "one held-out split"
-    say(f"{count(len(prepared.ids), 'clip')} of {count(people, 'person', 'people')}, with {modalities}: {protocol}.")
     with stage(title) as update:
         run_on_workers(run.plan, home, update)

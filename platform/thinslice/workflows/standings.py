@@ -61,6 +61,7 @@ def _lead(ranked: list[Trial], run_of: RunOf) -> str:
     )
     lead = ends("lead", best - next_best)
     size = "more than noise" if lead["lead low"] > 0 else "within noise"
+    size = "perhaps noise" if np.isnan(lead["lead low"]) else size
     size = "too little to matter" if lead["lead"] < NEGLIGIBLE else size
     return (
         f"Trial {ranked[0].number} leads the runner-up on validation by r {figure(lead, 'lead', 3)}, which is {size}."

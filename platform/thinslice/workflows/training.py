@@ -18,12 +18,13 @@ from thinslice.errors import InputError
 from thinslice.evaluation.report import Context, Search, write_report
 from thinslice.features.resolve import resolve
 from thinslice.files import Place
-from thinslice.progress import count, say, stage
-from thinslice.scoring.bundle import write_bundle
+from thinslice.progress import count, say, some, stage
+from thinslice.scoring.bundle import read_manifest, write_bundle
+from thinslice.store import people
 from thinslice.store.home import Home, check_model_name
 from thinslice.workflows import results
 from thinslice.workflows.models import locate_model
-from thinslice.workflows.planning import Run, carry_out, make_run
+from thinslice.workflows.planning import Run, carry_out, describe, make_run
 from thinslice.workflows.preparation import Prepared, extraction_for, is_stored, prepare, require_found, say_rejects
 
 GENERIC_NAMES = ("clips", "corpus", "data", "labels", "ratings", "scores", "table")
@@ -70,6 +71,12 @@ def prepare_for_training(corpus: Corpus, recipe: Recipe, home: Home) -> Prepared
     prepared = prepare(corpus, extraction_for(corpus, recipe), recipe, home)
     prepared.require_most(recipe.max_rejected)
     say_rejects(prepared)
+    rows = zip(prepared.corpus.clips, prepared.facts, prepared.locations, strict=True)
+    if nobody := [clip.label for clip, facts, has in rows if "text" in facts and list(has) == ["audio"]]:
+        say(
+            f"Only sound, with no words or face, was found in {count(len(nobody), 'clip')}, used as rated: "
+            f"{some(nobody)}."
+        )
     return prepared
 
 
@@ -87,6 +94,7 @@ def starting_encoders(recipe: Recipe, home: Home) -> dict[str, str]:
 
 def finish(run: Run, name: str, home: Home, search: Search | None = None, log_sweep: Any = None) -> dict[str, Any]:
     """Carry out a run, then write its report, then its bundle, and register it last."""
+    say(describe(run))
     carry_out(run, home)
     held, folder = results.held_out(run), f"{home.run(run.key)}/report"
     if held.probe is None:
@@ -115,7 +123,7 @@ def finish(run: Run, name: str, home: Home, search: Search | None = None, log_sw
 
 def register(run: Run, name: str, home: Home, labels: Any, log_sweep: Any = None) -> dict[str, Any]:
     from thinslice.registry.champion import challenge
-    from thinslice.registry.versions import open_registry, publish
+    from thinslice.registry.versions import bundle_folder, find, open_registry, publish
 
     bundle = home.model(name, run.key)
     remedy = f"The model is safe in {bundle}: run the same command again to register it."
@@ -124,6 +132,10 @@ def register(run: Run, name: str, home: Home, labels: Any, log_sweep: Any = None
         if log_sweep:
             registry.client.set_tag(version.run_id, "sweep", log_sweep(registry))
         champion, why = challenge(registry, version, labels)
+        if not champion and (forgotten := people.forgotten(home)):
+            holder = find(registry, name)
+            if holder.key and forgotten & set(read_manifest(bundle_folder(registry, holder)).data.clips):
+                why = f"{holder} was trained on someone who has since been forgotten, so replace it. {why}"
     return {
         "model": str(version),
         "name": name,
