@@ -66,7 +66,8 @@ def _steps(row: Row, network: Network) -> np.ndarray:
         return row.values
     if row.images:
         # `Image.open` would parse each header in Python, and keep other threads from decoding meanwhile.
-        return np.stack([Image.frombytes("RGB", (FACE_PIXELS,) * 2, one, "jpeg", "RGB", "") for one in row.images])
+        faces = (Image.frombytes("RGB", (FACE_PIXELS,) * 2, one, "jpeg", "RGB", "") for one in row.images)
+        return np.stack(list(map(np.asarray, faces)))
     return np.array(network.tokenize(row.text), np.int64)
 
 

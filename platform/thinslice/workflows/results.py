@@ -128,12 +128,13 @@ def model_card(manifest: Manifest, evaluation: str, rejected: int) -> dict[str, 
     kind = f"The speaking-style network {recipe.network}" if recipe.model == "gram" else "The joint transformer"
     sources = "; ".join(f"{role}: {source.name} at {source.revision[:12]}" for role, source in manifest.sources.items())
     languages = f", in {', '.join(data.languages)}" if data.languages else ""
+    clips = count(len(data.clips), "generated clip" if data.generated else "clip")
     return {
         "Model": f"{kind}, reading {', '.join(manifest.inputs)}."
         + (f" Faces are found by {manifest.detector}." if "face" in manifest.inputs else ""),
         "Pretrained parts": sources or "None",
         "Traits": ", ".join(f"{trait.column} ({trait.low:g} to {trait.high:g})" for trait in manifest.traits),
-        "Training data": f"{count(len(data.clips), 'generated clip' if data.generated else 'clip')} of {count(data.people, 'person', 'people')}, lasting "
+        "Training data": f"{clips} of {count(data.people, 'person', 'people')}, lasting "
         f"{data.lasting}{languages}. Fingerprint {data.fingerprint}.",
         "Evaluation": evaluation
         + (f" {count(rejected, 'clip')} could not be used; rejects.csv says why." if rejected else ""),
