@@ -24,7 +24,7 @@ from thinslice.training.loop import fit
 
 TRAITS, PLAIN = 5, "plain PyTorch, fp32"
 GPU = torch.cuda.is_available()
-SCALE, GRAM_EPOCHS, JOINT_EPOCHS = (8, 20, 10) if GPU else (1, 5, 2)  # a GPU gets more clips and more epochs
+SCALE, GRAM_EPOCHS, JOINT_EPOCHS = (8, 10, 10) if GPU else (1, 5, 2)  # a GPU gets more clips and more epochs
 
 
 def labels_for(examples):
