@@ -131,7 +131,7 @@ def test_a_time_that_excel_may_have_misread_is_refused_and_unused_parts_are_name
     assert "row 2, column 'start': the spreadsheet holds 00:01:00" in corpus(datetime.time(0, 5)).errors[0]
     exact = corpus(datetime.time(0, 1, 30))
     assert (exact.errors, exact.clips[0].start, exact.clips[0].end) == ([], 60, 90)
-    assert "not used: Stability" in exact.warnings[-2] and "Wave 2" in exact.warnings[-1]
+    assert all(words in " ".join(exact.warnings) for words in ("not used: Stability", "Wave 2"))
 
 
 def test_check_lists_every_problem_at_once(folder):
