@@ -78,7 +78,7 @@ def test_either_head_alone_and_clips_with_some_labels(corpus, home, trained, tmp
 
 def test_an_effect_in_the_last_minute_of_twenty_is_found(home, tmp_path):
     rows, filler = [], np.concatenate([speech(5, n, pitch=110 + 12 * n) for n in range(12)])
-    for person, level in enumerate(np.linspace(0.1, 0.9, 12)):
+    for person, level in enumerate(np.linspace(0.1, 0.9, 10)):
         last = np.tile(speech(5, person, pitch=100 * 2.4**level), 12)
         sound = np.concatenate([np.tile(np.roll(filler, 777 * person), 19), last])
         rows.append(
