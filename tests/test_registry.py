@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import mlflow
@@ -11,6 +12,8 @@ import pytest
 from support import SMALL, cli, free_port, is_listening, settings, spawn, train_here, wait_until
 
 import thinslice
+from thinslice.registry.connection import connect
+from thinslice.store.home import Home
 from thinslice.workflows.models import models
 
 WEAK, STRONG = (SMALL | {"epochs": 0, "modalities": modalities} for modalities in ("text", "audio,face"))
@@ -138,6 +141,26 @@ def server(tmp_path):
     yield f"http://someone:secret@127.0.0.1:{port}", start
     for process in started:
         os.killpg(process.pid, 9)
+
+
+def test_many_jobs_that_clash_on_a_servers_lock_take_turns(server, tmp_path, monkeypatch):
+    uri, start = server
+    start()
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
+    monkeypatch.setattr("thinslice.registry.connection.LOCK_WAIT_SECONDS", 0)  # so that it is let go amid clashes
+    steps = []
+
+    def take_turns(job):
+        with connect(Home(str(tmp_path))) as registry:
+            for _ in range(10):
+                with registry.locked():
+                    steps.append(job)
+                    registry.experiment()
+                    steps.append(job)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(take_turns, range(4)))
+    assert len(steps) == 80 and steps[::2] == steps[1::2]
 
 
 def test_a_server_that_is_away_loses_no_model_and_two_jobs_leave_it_sound(

@@ -23,7 +23,7 @@ from thinslice.store.home import Home, data_folder
 
 EXPERIMENT = "thinslice"
 LOCK = "thinslice-lock"
-STALE_LOCK_SECONDS = 120
+LOCK_WAIT_SECONDS, STALE_LOCK_SECONDS = 0.2, 120
 STORED_PATHS = {
     "experiments": ["artifact_location"],
     "runs": ["artifact_uri"],
@@ -60,7 +60,7 @@ class Connection:
                 yield
             return
         while not self._take_lock():
-            time.sleep(0.5)
+            time.sleep(LOCK_WAIT_SECONDS)
         try:
             yield
         finally:
@@ -71,7 +71,8 @@ class Connection:
         try:
             self.client.create_registered_model(LOCK, description="Held while a job registers a model.")
         except MlflowException as error:
-            if error.error_code != "RESOURCE_ALREADY_EXISTS":
+            # After a clash the server looks the holder's model up, which may be gone by then.
+            if error.error_code not in ("RESOURCE_ALREADY_EXISTS", "RESOURCE_DOES_NOT_EXIST"):
                 raise
             with suppress(MlflowException):
                 if time.time() - self.client.get_registered_model(LOCK).creation_timestamp / 1000 > STALE_LOCK_SECONDS:

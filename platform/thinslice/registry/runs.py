@@ -1,10 +1,11 @@
 """MLflow runs. Each carries a key, so logging one again, after a kill, never makes a second."""
 
-import os
+import posixpath
 import re
 import tempfile
 import time
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from mlflow.entities import Metric, Param, ViewType
@@ -24,13 +25,12 @@ def runs_where(connection: Connection, condition: str = "") -> list[Any]:
             return found
 
 
-def open_run(connection: Connection, key: str, name: str) -> Any:
-    with connection.locked():
-        if found := runs_where(connection, f"tags.`{KEY}` = '{key}'"):
-            if found[0].info.lifecycle_stage == "deleted":
-                connection.client.restore_run(found[0].info.run_id)
-            return found[0]
-        return connection.client.create_run(connection.experiment(), tags={KEY: key}, run_name=name)
+def _open_run(connection: Connection, key: str, name: str) -> Any:
+    if found := runs_where(connection, f"tags.`{KEY}` = '{key}'"):
+        if found[0].info.lifecycle_stage == "deleted":
+            connection.client.restore_run(found[0].info.run_id)
+        return found[0]
+    return connection.client.create_run(connection.experiment(), tags={KEY: key}, run_name=name)
 
 
 def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
@@ -43,7 +43,7 @@ def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
     return flat
 
 
-def log_values(
+def _log_values(
     connection: Connection,
     run: Any,
     params: Mapping[str, Any],
@@ -61,12 +61,18 @@ def log_values(
     )
 
 
+def upload(connection: Connection, run_id: str, folder: str) -> None:
+    """File by file, because only then does MLflow replace each whole. Another job may be reading it."""
+    for place in files.listing(folder, deep=True):
+        inner, name = posixpath.split(place[len(folder) + 1 :])
+        with tempfile.TemporaryDirectory(prefix="thinslice-") as copy:
+            Path(copy, name).write_bytes(files.read(place))
+            connection.client.log_artifact(run_id, f"{copy}/{name}", inner or None)
+
+
 def log_folder(connection: Connection, run: Any, folder: str) -> None:
     """Log, or log again, the files of a run's folder in the home."""
-    with tempfile.TemporaryDirectory(prefix="thinslice-") as copy:
-        for place in files.listing(folder, deep=True):
-            files.write(os.path.join(copy, place[len(folder) + 1 :]), files.read(place))
-        connection.client.log_artifacts(run.info.run_id, copy)
+    upload(connection, run.info.run_id, folder)
     connection.client.set_tag(run.info.run_id, FOLDER, folder.removeprefix(f"{connection.home.root}/"))
 
 
@@ -86,8 +92,9 @@ def log_run(
     parent: str = "",
     status: str = "FINISHED",
 ) -> str:
-    run = open_run(connection, key, name)
-    log_values(connection, run, params, metrics, history)
+    with connection.locked():
+        run = _open_run(connection, key, name)
+        _log_values(connection, run, params, metrics, history)
     if folder:
         log_folder(connection, run, folder)
     if parent:

@@ -106,7 +106,7 @@ def publish(connection: Connection, name: str, key: str, number: int = 0) -> Ver
             from thinslice.registry.pyfunc import save_model
 
             save_model(f"{scratch}/model", folder, manifest)
-        client.log_artifacts(run_id, scratch)
+        runs.upload(connection, run_id, scratch)
     source = f"{client.get_run(run_id).info.artifact_uri}/model"
     with connection.locked():
         if name not in names(connection):
