@@ -16,7 +16,7 @@ BENCHMARKS = {
     "sweep": "sweeps",
     "scale": "scale",
     "length": "length",
-    "commands": "scale",
+    "commands": "commands",
 }
 NEEDS = {
     **dict.fromkeys(("preprocess", "encoders", "predict"), ("videos", "face_model")),

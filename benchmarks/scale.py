@@ -1,17 +1,13 @@
 """How time and memory grow, on generated features and tables."""
 
 import resource
-import subprocess
-import sys
 import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
 from timing import processes
 
 from thinslice.config.recipe import load_recipe
-from thinslice.corpus.export import write_table
 from thinslice.corpus.splits import Split
 from thinslice.features.spec import Row
 from thinslice.models.blueprint import Blueprint
@@ -64,26 +60,3 @@ def scale(options):
             f"{peak / 1e9:.1f} GB",
             flush=True,
         )
-
-
-def commands(options):
-    def fastest(*arguments):
-        times = []
-        for _ in range(options.rounds):
-            started = time.perf_counter()
-            subprocess.run([sys.executable, "-m", "thinslice", *arguments], check=True, capture_output=True)
-            times.append(time.perf_counter() - started)
-        return f"{np.median(times):.2f} s"
-
-    print(f"\ncommands\n  --help: {fastest('--help')}")
-    for clips in (10_000, 100_000):
-        with tempfile.TemporaryDirectory() as folder:
-            labels = np.random.default_rng(0).random((clips, 2)).tolist()
-            rows = [
-                {"file": f"{n}.mp4", "person": n // 10, "openness": a, "extraversion": b}
-                for n, (a, b) in enumerate(labels)
-            ]
-            for row in rows:
-                Path(folder, row["file"]).touch()
-            write_table(f"{folder}/clips.csv", rows)
-            print(f"  check, {clips:,} clips: {fastest('check', f'{folder}/clips.csv')}")

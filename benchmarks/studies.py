@@ -23,6 +23,12 @@ def held_out(result):
     return pandas.read_csv(Path(result["report"]).with_name("predictions.csv"), index_col="clip")
 
 
+def paired(before, after, labels, people):
+    first, second = (estimate(scores, labels, people)["r"] for scores in (before, after))
+    difference = "{:+.3f} ({:+.3f} to {:+.3f})".format(*(second - first).at(-1))
+    return f"r {first.value[-1]:.3f} to {second.value[-1]:.3f}, {difference}"
+
+
 def compare(title, first, second):
     """Two lists of results of `train` or `tune`, on the held-out clips and traits that both have."""
     tables = [pandas.concat(map(held_out, results)) for results in (first, second)]
@@ -32,9 +38,7 @@ def compare(title, first, second):
         tables[0].loc[clips, [f"{trait}_rated" for trait in traits]].to_numpy(),
         tables[0].loc[clips, "person"].to_numpy(),
     )
-    before, after = (estimate(table.loc[clips, traits].to_numpy(), labels, people)["r"] for table in tables)
-    difference = "{:+.3f} ({:+.3f} to {:+.3f})".format(*(after - before).at(-1))
-    print(f"{title}: r {before.value[-1]:.3f} to {after.value[-1]:.3f}, {difference}", flush=True)
+    print(f"{title}: {paired(*(table.loc[clips, traits].to_numpy() for table in tables), labels, people)}", flush=True)
 
 
 def pretraining(modality, unlabelled, corpus, epochs, options):

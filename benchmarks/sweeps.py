@@ -6,11 +6,12 @@ import plain
 import torch
 import torch.nn.functional as F
 from runs import apart, command, fresh_homes, plan_of
+from studies import paired
 from timing import race
 from torch.utils.data import DataLoader
 
 from thinslice.config.sweep import load_sweep
-from thinslice.evaluation.metrics import estimate, mean_r
+from thinslice.evaluation.metrics import mean_r
 from thinslice.store.examples import Examples
 
 SWEEP = load_sweep("gram")
@@ -67,6 +68,5 @@ def sweep(options):
         }
         table, theirs = race("sweep: `gram`, from stored features", rivals, options.rounds, warm_up=False).values()
     test, traits = plan.splits[0].test, [trait for trait in results[-1]["metrics"] if trait != "mean"]
-    first, second = (estimate(own, plan.labels[test], plan.people[test])["r"] for own in (table[traits].values, theirs))
-    difference = "{:+.3f} ({:+.3f} to {:+.3f})".format(*(first - second).at(-1))
-    print(f"  the winners' test r: {first.value[-1]:.3f} and {second.value[-1]:.3f}, {difference}")
+    figures = paired(theirs, table[traits].values, plan.labels[test], plan.people[test])
+    print(f"  the winners on the test clips, from plain PyTorch's to thinslice's: {figures}")

@@ -12,7 +12,7 @@ import pytest
 from support import SMALL, cli, free_port, is_listening, settings, spawn, train_here, wait_until
 
 import thinslice
-from thinslice.registry.connection import connect
+from thinslice.registry.connection import connect, every_page
 from thinslice.store.home import Home
 from thinslice.workflows.models import models
 
@@ -36,6 +36,14 @@ def test_a_run_holds_its_recipe_curves_fingerprint_and_metrics(trained):
     assert not [path for path in artifacts.rglob("*") if path.suffix in (".pkl", ".pt", ".pth")]
     assert "thinslice" not in (artifacts / "model/requirements.txt").read_text()
     assert (artifacts / "model/code/thinslice/scoring/model.py").exists()
+
+
+def test_a_strangers_model_in_the_registry_is_passed_over(trained, home):
+    client = mlflow.MlflowClient(trained["registry"], trained["registry"])
+    client.create_registered_model("someone's model")
+    assert "joint/1" in [row["model"] for row in models(home=home)["versions"]]
+    pages = every_page(client.search_registered_models, max_results=1)
+    assert [model.name for model in pages] == [model.name for model in client.search_registered_models()]
 
 
 def test_a_rerun_starts_no_ray_and_makes_no_version(trained, corpus, home):

@@ -28,7 +28,7 @@ def interrupt(arguments, when, how=signal.SIGKILL, watch=lambda processes: None)
     assert job.poll() is None, job.communicate()
     processes = psutil.Process(job.pid).children(recursive=True)
     watch([psutil.Process(job.pid), *processes])
-    os.killpg(job.pid, how)
+    (os.kill if how == signal.SIGTERM else os.killpg)(job.pid, how)
     for process in processes if how == signal.SIGKILL else ():  # as when the machine goes down
         with suppress(psutil.NoSuchProcess):
             process.kill()
@@ -83,6 +83,12 @@ def test_a_sweep_goes_on_with_one_child_for_each_trial(corpus, home):
         result = thinslice.tune(corpus, config="gram", set=changes, home=home, name="killed")
         assert [row["learning_rate"] for row in result["trials"]][: len(asked)] == asked
         assert (len(children(result)), result["version"]) == (6, 1)
+
+
+def test_sigterm_stops_a_command_as_ctrl_c_does(corpus, tmp_path):
+    command = ["preprocess", corpus, "--config", "paper-gram", "--home", tmp_path]
+    err, status = interrupt(command, lambda: list(tmp_path.glob("features/*/*.parquet")), signal.SIGTERM)
+    assert status == 130 and err.endswith("Run the same command again to go on.\n") and "SIGTERM" not in err, err
 
 
 def test_a_full_disk_leaves_the_old_file_and_no_part_of_the_new(tmp_path):

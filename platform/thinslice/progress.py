@@ -28,7 +28,7 @@ def some(names: list[str], most: int = 5) -> str:
 
 
 @contextmanager
-def stage(title: str) -> Iterator[Update]:
+def stage(title: str, *, may_end_early: bool = False) -> Iterator[Update]:
     """Yield `update(share_done, detail)`. A terminal shows a bar, a log a line now and then; both get the time."""
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
@@ -46,7 +46,8 @@ def stage(title: str) -> Iterator[Update]:
         now = time.monotonic()
         first = first or (now, share)  # start-up and resumed work say nothing of the pace
         if first[1] < share < 1:
-            detail += f", about {duration((now - first[0]) * (1 - share) / (share - first[1]))} left"
+            left = (now - first[0]) * (1 - share) / (share - first[1])
+            detail += f", {'up to' if may_end_early else 'about'} {duration(left)} left"
         bar.update(task, completed=share, description=detail)
         if not console.is_terminal and now - logged >= LOG_EVERY_SECONDS:
             logged = now

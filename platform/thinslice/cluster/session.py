@@ -5,6 +5,7 @@ import logging
 import os
 import secrets
 import shutil
+import signal
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -73,6 +74,16 @@ def configure() -> None:
         os.environ.setdefault(name, value)
 
 
+@contextmanager
+def _own_sigterm() -> Iterator[None]:
+    """`ray.init` puts in a handler that prints a native stack trace. The caller's, if there is one, comes back."""
+    handler = signal.getsignal(signal.SIGTERM)
+    yield
+    if callable(handler) and signal.getsignal(signal.SIGTERM) is not handler:
+        signal.signal(signal.SIGTERM, handler)
+
+
+@_own_sigterm()
 def connect() -> None:
     import ray
 

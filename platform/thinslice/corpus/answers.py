@@ -11,10 +11,11 @@ from thinslice import files
 from thinslice.config.questionnaire import Questionnaire, load_questionnaire
 from thinslice.corpus.cells import READERS, RESERVED
 from thinslice.corpus.clips import Clip
+from thinslice.corpus.grids import SUFFIXES
 from thinslice.corpus.items import match_items, numbered, read_answer
 from thinslice.corpus.layouts import is_sspnet, sspnet_clips
 from thinslice.corpus.reading import shortened
-from thinslice.corpus.tables import SUFFIXES, Sheet, column_names, plain, read_sheets
+from thinslice.corpus.tables import Sheet, column_names, plain, read_sheets
 from thinslice.errors import InputError
 
 SSPNET_ANSWERS = "BFI_Item_Answers"

@@ -6,50 +6,21 @@ from collections.abc import Callable
 from typing import Any
 
 from thinslice.corpus.clips import MAX_SECONDS
-from thinslice.corpus.tables import CLOCK_TIME, MISSING, number, plain
+from thinslice.corpus.grids import CLOCK_TIME
+from thinslice.corpus.tables import MISSING, number, plain
 
 SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("validation", "valid", "val", "dev", "devel", "development"), "validation"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
-LANGUAGES = dict(
-    pair.split(":")
-    for pair in [
-        "arabic:ar",
-        "bengali:bn",
-        "catalan:ca",
-        "chinese:zh",
-        "czech:cs",
-        "danish:da",
-        "dutch:nl",
-        "english:en",
-        "finnish:fi",
-        "french:fr",
-        "german:de",
-        "greek:el",
-        "hebrew:he",
-        "hindi:hi",
-        "hungarian:hu",
-        "indonesian:id",
-        "italian:it",
-        "japanese:ja",
-        "korean:ko",
-        "mandarin:zh",
-        "norwegian:no",
-        "persian:fa",
-        "polish:pl",
-        "portuguese:pt",
-        "romanian:ro",
-        "russian:ru",
-        "spanish:es",
-        "swedish:sv",
-        "thai:th",
-        "turkish:tr",
-        "ukrainian:uk",
-        "vietnamese:vi",
-    ]
-)
+LANGUAGES = {
+    "arabic": "ar", "bengali": "bn", "catalan": "ca", "chinese": "zh", "czech": "cs", "danish": "da", "dutch": "nl",
+    "english": "en", "finnish": "fi", "french": "fr", "german": "de", "greek": "el", "hebrew": "he", "hindi": "hi",
+    "hungarian": "hu", "indonesian": "id", "italian": "it", "japanese": "ja", "korean": "ko", "mandarin": "zh",
+    "norwegian": "no", "persian": "fa", "polish": "pl", "portuguese": "pt", "romanian": "ro", "russian": "ru",
+    "spanish": "es", "swedish": "sv", "thai": "th", "turkish": "tr", "ukrainian": "uk", "vietnamese": "vi",
+}  # fmt: skip
 REGIONS = {"left": (0, 0, 0.5, 1), "right": (0.5, 0, 1, 1), "top": (0, 0, 1, 0.5), "bottom": (0, 0.5, 1, 1)}
 
 

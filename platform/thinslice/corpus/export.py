@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from thinslice import files
-from thinslice.corpus.tables import FORMULA_STARTS
+from thinslice.corpus.grids import FORMULA_STARTS
 from thinslice.errors import InputError
 
 Table = list[dict[str, Any]]

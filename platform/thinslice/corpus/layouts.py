@@ -9,8 +9,9 @@ import numpy as np
 
 from thinslice import files
 from thinslice.corpus.clips import BIG_FIVE
+from thinslice.corpus.grids import SUFFIXES
 from thinslice.corpus.paths import recordings_in
-from thinslice.corpus.tables import SUFFIXES, Sheet, number, plain, read_sheets
+from thinslice.corpus.tables import Sheet, number, plain, read_sheets
 from thinslice.errors import InputError
 from thinslice.progress import some
 

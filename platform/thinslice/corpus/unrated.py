@@ -8,10 +8,10 @@ import numpy as np
 
 from thinslice import files
 from thinslice.corpus.clips import Clip, Corpus
+from thinslice.corpus.grids import SUFFIXES
 from thinslice.corpus.layouts import is_known_layout
 from thinslice.corpus.paths import recordings_in
 from thinslice.corpus.reading import read_corpus
-from thinslice.corpus.tables import SUFFIXES
 from thinslice.errors import InputError
 from thinslice.files import Place
 

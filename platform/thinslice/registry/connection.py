@@ -7,10 +7,11 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 from mlflow import MlflowClient
@@ -79,6 +80,13 @@ class Connection:
                     self.client.delete_registered_model(LOCK)
             return False
         return True
+
+
+def every_page(search: Callable[..., Any], *arguments: Any, **options: Any) -> Iterator[Any]:
+    page = search(*arguments, **options)
+    yield from page
+    while page.token:
+        yield from (page := search(*arguments, **options, page_token=page.token))
 
 
 def without_secrets(text: str) -> str:

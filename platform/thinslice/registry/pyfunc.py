@@ -1,6 +1,7 @@
 """A bundle as an MLflow model. Its input is a recording's bytes, so no request can name a path or an address."""
 
 import importlib.metadata
+import logging
 import os
 import shutil
 import tempfile
@@ -55,6 +56,7 @@ def save_model(target: str, folder: str, manifest: Manifest) -> None:
     )
     with tempfile.TemporaryDirectory(prefix="thinslice-") as scratch, warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*An input example")  # an example would be someone's recording
+        logging.getLogger("mlflow.utils.environment").setLevel(logging.ERROR)  # uv's environments have no pip
         copy_bundle(folder, f"{scratch}/bundle")
         mlflow.pyfunc.save_model(
             target,

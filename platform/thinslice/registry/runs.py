@@ -11,18 +11,13 @@ from typing import Any
 from mlflow.entities import Metric, Param, ViewType
 
 from thinslice import files
-from thinslice.registry.connection import Connection
+from thinslice.registry.connection import Connection, every_page
 
 KEY, FOLDER = "thinslice.key", "thinslice.folder"
 
 
 def runs_where(connection: Connection, condition: str = "") -> list[Any]:
-    found, page = [], None
-    while True:
-        runs = connection.client.search_runs([connection.experiment()], condition, ViewType.ALL, page_token=page)
-        found += runs
-        if not (page := runs.token):
-            return found
+    return list(every_page(connection.client.search_runs, [connection.experiment()], condition, ViewType.ALL))
 
 
 def _open_run(connection: Connection, key: str, name: str) -> Any:

@@ -1,12 +1,8 @@
-"""Registered models: publishing a bundle, finding one by name, and keeping an embedded registry true to its home."""
+"""Registered versions and their aliases, and finding one by name."""
 
-import dataclasses
 import json
-import posixpath
 import re
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,12 +10,12 @@ from thinslice import files
 from thinslice.config.typed import nearest
 from thinslice.errors import InputError
 from thinslice.registry import runs
-from thinslice.registry.connection import LOCK, Connection, connect
-from thinslice.scoring.bundle import copy_bundle, is_bundle, read_manifest
-from thinslice.store.home import MODEL_NAME, Home
+from thinslice.registry.connection import LOCK, Connection, every_page
+from thinslice.scoring.bundle import copy_bundle, is_bundle
+from thinslice.store.home import MODEL_NAME
 
 CHAMPION = "champion"
-RUN, REGISTERED = "thinslice.run", "thinslice.registered"
+RUN = "thinslice.run"
 BUNDLE = "model/data/bundle"  # within a run's artifacts
 SYNCED = "thinslice.aliases"  # the aliases as they were when the home and the registry last agreed
 
@@ -39,17 +35,10 @@ class Version:
         return cls(entity.name, int(entity.version), entity.run_id, entity.tags.get(RUN, ""))
 
 
-@contextmanager
-def open_registry(home: Home, remedy: str = "") -> Iterator[Connection]:
-    with connect(home, remedy) as connection:
-        sync(connection)
-        yield connection
-
-
 def names(connection: Connection) -> list[str]:
-    return sorted(
-        model.name for model in connection.client.search_registered_models(max_results=1000) if model.name != LOCK
-    )
+    """A team's server may hold other people's models too, under names that would break a query."""
+    found = (model.name for model in every_page(connection.client.search_registered_models, max_results=1000))
+    return sorted(name for name in found if name != LOCK and MODEL_NAME.fullmatch(name))
 
 
 def versions_of(connection: Connection, name: str) -> list[Version]:
@@ -70,82 +59,7 @@ def _write_aliases(connection: Connection, name: str, aliases: dict[str, int]) -
     connection.client.set_registered_model_tag(name, SYNCED, json.dumps(aliases))
 
 
-def publish(connection: Connection, name: str, key: str, number: int = 0) -> Version:
-    """Register the home's bundle, unless it is registered, under `number` if that is still free."""
-    client, home = connection.client, connection.home
-    folder = home.model(name, key)
-    manifest = read_manifest(folder)
-    params = {
-        **manifest.blueprint.recipe.values(),
-        "data_fingerprint": manifest.data.fingerprint,
-        "face_detector": manifest.detector,
-    }
-    params |= {
-        "clips": len(manifest.data.clips),
-        "encoders": {role: dataclasses.asdict(source) for role, source in manifest.sources.items()},
-    }
-    run_id = runs.log_run(
-        connection,
-        f"{name}/{key}",
-        name,
-        params,
-        manifest.metrics,
-        history=manifest.history,
-        folder=f"{home.run(key)}/report",
-    )
-
-    def registered() -> Version | None:
-        return next((version for version in versions_of(connection, name) if version.run_id == run_id), None)
-
-    if version := registered():
-        return version
-    with tempfile.TemporaryDirectory(prefix="thinslice-") as scratch:
-        if manifest.blueprint.pretraining:
-            copy_bundle(folder, f"{scratch}/{BUNDLE}")
-        else:
-            from thinslice.registry.pyfunc import save_model
-
-            save_model(f"{scratch}/model", folder, manifest)
-        runs.upload(connection, run_id, scratch)
-    source = f"{client.get_run(run_id).info.artifact_uri}/model"
-    with connection.locked():
-        if name not in names(connection):
-            client.create_registered_model(name)
-        while not (version := registered()):
-            tags = {RUN: key, "data_fingerprint": manifest.data.fingerprint}
-            made = client.create_model_version(name, source, run_id, tags)
-            if int(made.version) < number:  # MLflow only counts up, so a deleted version's number is used up too
-                client.delete_model_version(name, made.version)
-        files.write_json(f"{folder}.json", {"version": version.number})
-        client.set_tag(run_id, REGISTERED, "true")
-    return version
-
-
-def sync(connection: Connection) -> None:
-    """Give an embedded registry the models that only its home has, and let both agree on aliases and deletions."""
-    if not connection.database:
-        return
-    home = connection.home
-    with connection.locked():
-        once = {run.data.tags.get(runs.KEY) for run in runs.runs_where(connection, f"tags.`{REGISTERED}` = 'true'")}
-        for name in map(posixpath.basename, files.listing(home.model(), folders=True)):
-            registered, missing = {version.key for version in versions_of(connection, name)}, []
-            for folder in files.listing(home.model(name), folders=True):
-                key = posixpath.basename(folder)
-                if key in registered or not is_bundle(folder):
-                    continue
-                marker = files.read_json(f"{folder}.json") if files.exists(f"{folder}.json") else {}
-                if f"{name}/{key}" in once:  # so a user has deleted it, and a rebuilt registry must not bring it back
-                    files.write_json(f"{folder}.json", marker | {"deleted": True})
-                elif not marker.get("deleted"):
-                    missing.append((not marker, marker.get("version", 0), key))
-            for _, number, key in sorted(missing):
-                publish(connection, name, key, number=number)
-            if name in names(connection):
-                _sync_aliases(connection, name)
-
-
-def _sync_aliases(connection: Connection, name: str) -> None:
+def sync_aliases(connection: Connection, name: str) -> None:
     place = connection.home.model(name, "aliases.json")
     own, stored = aliases_of(connection, name), files.read_json(place) if files.exists(place) else {}
     agreed = json.loads(connection.client.get_registered_model(name).tags.get(SYNCED, "{}"))

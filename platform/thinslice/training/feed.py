@@ -46,7 +46,11 @@ class Feed:
         self.on_gpu = self.device.type == "cuda"
         self.pads = self.on_gpu and network.takes_padded
         self.threads = min(4, os.cpu_count() or 1) if self.on_gpu else 1
-        self._passages = self._cut if data.streaming else cache(self._cut)
+
+        def cut(clip: int) -> list[Example]:
+            return passages(data.examples[data.train[clip]], recipe.passage_seconds)
+
+        self._passages = cut if data.streaming else cache(cut)
 
     def epoch(self, batches: list[np.ndarray], draws: np.ndarray) -> Iterator[Batch]:
         """`draws` has a number from 0 to 1 for each training clip, which picks one of its passages."""
@@ -56,9 +60,6 @@ class Feed:
         # Where all is in a CPU's memory, a second thread would only take a core from the first.
         made = prefetched(make, batches, self.threads) if self.on_gpu or self.data.streaming else map(make, batches)
         return map(self._placed, made)
-
-    def _cut(self, clip: int) -> list[Example]:
-        return passages(self.data.examples[self.data.train[clip]], self.recipe.passage_seconds)
 
     def _share(self, members: np.ndarray) -> tuple[np.ndarray, Batch]:
         """This worker's clips, and their batch but for its streams."""

@@ -60,8 +60,8 @@ def evaluate(
             Context(f"thinslice: {scorer.name}, evaluated", card, rejects=fresh.rejects),
         )
 
+    from thinslice.registry.publishing import open_registry
     from thinslice.registry.runs import log_run
-    from thinslice.registry.versions import open_registry
 
     with open_registry(place, f"The report is in {figures['report']}.") as registry:
         params = {"model": scorer.name, "data_fingerprint": fingerprint(fresh)}

@@ -15,7 +15,8 @@ def locate_model(reference: str, home: Home) -> tuple[str, str]:
     """The folder of a model's bundle, and its name with its version."""
     if "/" in reference and not reference.startswith(("models:", "runs:")) and is_bundle(files.absolute(reference)):
         return files.absolute(reference), reference
-    from thinslice.registry.versions import bundle_folder, find, open_registry
+    from thinslice.registry.publishing import open_registry
+    from thinslice.registry.versions import bundle_folder, find
 
     with open_registry(home) as registry:
         version = find(registry, reference)
@@ -31,9 +32,9 @@ def models(
     name: str | None = None, *, champion: str | None = None, ui: int | None = None, home: Place | None = None
 ) -> dict[str, Any]:
     """List the versions, after making `champion` the champion, or after serving MLflow's page on the port `ui`."""
-    from thinslice.registry import connection, versions
+    from thinslice.registry import connection, publishing, versions
 
-    with versions.open_registry(Home.at(home)) as registry:
+    with publishing.open_registry(Home.at(home)) as registry:
         if champion:
             with registry.locked():
                 chosen = versions.find(registry, champion)
@@ -44,7 +45,7 @@ def models(
         elif ui:
             say(f"MLflow's page will be at http://127.0.0.1:{ui} in a few seconds. Ctrl-C stops it.")
             connection.serve_page(registry, ui)
-            versions.sync(registry)
+            publishing.sync(registry)
         rows = []
         for model in [versions.find(registry, f"{name}/latest").name] if name else versions.names(registry):
             aliases = versions.aliases_of(registry, model)

@@ -157,5 +157,5 @@ def carry_out(run: Run, home: Home, title: str = "Training") -> None:
         return
     from thinslice.cluster.train import run_on_workers
 
-    with stage(title) as update:
+    with stage(title, may_end_early=run.plan.blueprint.recipe.patience > 0) as update:
         run_on_workers(run.plan, home, update)

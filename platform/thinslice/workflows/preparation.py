@@ -1,7 +1,5 @@
 """From a corpus to its stored features: make what is missing, and account for every clip."""
 
-import math
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,22 +9,15 @@ from thinslice.config.recipe import Recipe
 from thinslice.corpus.clips import Clip, Corpus
 from thinslice.corpus.paths import AUDIO_SUFFIXES
 from thinslice.errors import InputError
-from thinslice.features.extract import Order
 from thinslice.features.resolve import resolve
-from thinslice.features.spec import MODALITY, Extraction, Row, clip_id, why_unusable
+from thinslice.features.spec import Extraction, Row, clip_id, why_unusable
 from thinslice.progress import count, say, some, stage
 from thinslice.store import people
 from thinslice.store.examples import Location
 from thinslice.store.hashes import Contents, Hasher, hash_here, read_contents
 from thinslice.store.home import Home
-from thinslice.store.jobs import Job
-from thinslice.store.shards import Entry, fetch, read_index
-
-CLIPS_A_JOB = 32
-BYTES_A_JOB = 200_000_000
-FEWEST_JOBS = 16
-
-Indexes = dict[str, dict[str, Entry]]  # by feature, then by key
+from thinslice.store.jobs import Indexes, Job, missing_work
+from thinslice.store.shards import read_index
 
 
 @dataclass
@@ -122,10 +113,8 @@ def prepare(corpus: Corpus, extraction: Extraction, recipe: Recipe, home: Home) 
     people.record_clips(home, ((_person(clip), ids[position]) for position, clip in found.items()))
 
     indexes = _read_indexes(home, extraction)
-    if orders := _orders(found, keys, indexes):
-        groups = _grouped(list(orders), [contents.sizes[order.clip.file] for order in orders.values()])
-        parts = [([orders[p] for p in group], [keys[p] for p in group], [ids[p] for p in group]) for group in groups]
-        _run([Job(home, extraction, *part) for part in parts], recipe)
+    if jobs := missing_work(home, extraction, found, keys, ids, contents.sizes, indexes):
+        _run(jobs, recipe)
         indexes = _read_indexes(home, extraction)
 
     usable, locations, facts, rejects = [], [], [], []
@@ -142,9 +131,10 @@ def prepare(corpus: Corpus, extraction: Extraction, recipe: Recipe, home: Home) 
             {name: (keys[position][name], entry) for name, entry in entries.items() if not entry.facts.problem}
         )
         facts.append(rows)
+    computed = sum(len(job.orders) for job in jobs)
     hashes = [contents.hashes[corpus.clips[position].file] for position in usable]
     return Prepared(
-        corpus.take(usable), extraction, [ids[p] for p in usable], hashes, locations, facts, rejects, len(orders)
+        corpus.take(usable), extraction, [ids[p] for p in usable], hashes, locations, facts, rejects, computed
     )
 
 
@@ -190,39 +180,6 @@ def _hasher(recipe: Recipe) -> Hasher:
 
 def _read_indexes(home: Home, extraction: Extraction) -> Indexes:
     return {feature: read_index(home.features(extraction.folder(feature))) for feature in extraction.features}
-
-
-def _orders(clips: dict[int, Clip], keys: dict[int, dict[str, str]], indexes: Indexes) -> dict[int, Order]:
-    """What each clip lacks. Of clips with the same content, the first is asked for it."""
-    wanted, promised = {}, set()
-    for position in clips:
-        rows = [(feature, keys[position][MODALITY[feature]]) for feature in indexes]
-        if missing := [
-            (feature, key) for feature, key in rows if key not in indexes[feature] and (feature, key) not in promised
-        ]:
-            promised.update(missing)
-            wanted[position] = tuple(feature for feature, _ in missing)
-    stored = indexes.get("transcript", {})
-    reused = [keys[position]["text"] for position, features in wanted.items() if "text_states" in features]
-    transcripts = dict(fetch({key: stored[key] for key in reused if key in stored}))
-    return {
-        position: Order(clips[position], features, transcripts.get(keys[position].get("text", "")))
-        for position, features in wanted.items()
-    }
-
-
-def _grouped(positions: list[int], sizes: list[int]) -> list[list[int]]:
-    """Jobs small enough to keep every worker busy to the end, and to lose little to a kill."""
-    most = min(CLIPS_A_JOB, math.ceil(len(positions) / max(FEWEST_JOBS, 2 * (os.cpu_count() or 1))))
-    groups: list[list[int]] = []
-    load = 0
-    for position, size in zip(positions, sizes, strict=True):
-        if not groups or len(groups[-1]) >= most or load + size > BYTES_A_JOB:
-            groups.append([])
-            load = 0
-        groups[-1].append(position)
-        load += size
-    return groups
 
 
 def _run(jobs: list[Job], recipe: Recipe) -> None:

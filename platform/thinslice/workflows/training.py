@@ -92,7 +92,7 @@ def starting_encoders(recipe: Recipe, home: Home) -> dict[str, str]:
     return {modality: locate_model(name, home)[0] for modality, name in names.items() if name}
 
 
-def finish(run: Run, name: str, home: Home, search: Search | None = None, log_sweep: Any = None) -> dict[str, Any]:
+def finish(run: Run, name: str, home: Home, search: Search | None = None) -> dict[str, Any]:
     """Carry out a run, then write its report, then its bundle, and register it last."""
     say(describe(run))
     carry_out(run, home)
@@ -118,19 +118,18 @@ def finish(run: Run, name: str, home: Home, search: Search | None = None, log_sw
     labels = {
         clip: dict(zip(traits, row, strict=True)) for clip, row in zip(run.prepared.ids, run.plan.labels, strict=True)
     }
-    return register(run, name, home, labels, log_sweep) | figures
+    return register(run, name, home, labels) | figures
 
 
-def register(run: Run, name: str, home: Home, labels: Any, log_sweep: Any = None) -> dict[str, Any]:
+def register(run: Run, name: str, home: Home, labels: Mapping[str, Mapping[str, float]]) -> dict[str, Any]:
     from thinslice.registry.champion import challenge
-    from thinslice.registry.versions import bundle_folder, find, open_registry, publish
+    from thinslice.registry.publishing import open_registry, publish
+    from thinslice.registry.versions import bundle_folder, find
 
     bundle = home.model(name, run.key)
     remedy = f"The model is safe in {bundle}: run the same command again to register it."
     with stage("Registering"), open_registry(home, remedy) as registry:
         version = publish(registry, name, run.key)
-        if log_sweep:
-            registry.client.set_tag(version.run_id, "sweep", log_sweep(registry))
         champion, why = challenge(registry, version, labels)
         if not champion and (forgotten := people.forgotten(home)):
             holder = find(registry, name)

@@ -4,7 +4,6 @@ import dataclasses
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from thinslice import files
@@ -15,7 +14,7 @@ from thinslice.errors import Failure, InputError
 from thinslice.files import Place
 from thinslice.progress import stage
 from thinslice.store.home import Home
-from thinslice.store.trials import FAILED, OUT_OF_TIME, RUNNING, STOPPED, Ledger, Trial
+from thinslice.store.trials import FAILED, OUT_OF_TIME, RUNNING, Ledger, Trial
 from thinslice.training.plan import Plan
 from thinslice.workflows.planning import Run, fingerprint, make_run, note_clips
 from thinslice.workflows.preparation import Prepared
@@ -72,7 +71,13 @@ def tune(
     ranked = _ranked(trials, planner)
     winner = planner.run(ranked[0].point)
     search = standings(sweep, trials, ranked, planner.run)
-    result = finish(winner, name, place, search, partial(_log_sweep, sweep, key, name, trials, ranked[0]))
+    result = finish(winner, name, place, search)
+
+    from thinslice.registry.publishing import open_registry
+    from thinslice.registry.sweeps import log_sweep
+
+    with open_registry(place, "The winner is registered: run the same command again to log its trials.") as registry:
+        log_sweep(registry, key, name, sweep, trials, ranked[0], result["run_id"])
     for trial in (trial for trial in trials if trial.status != FAILED):
         plan = planner.run(trial.point).plan
         files.delete(plan.place(plan.splits[-1], "choose.safetensors"))
@@ -117,26 +122,3 @@ def _ranked(trials: list[Trial], planner: _Planner) -> list[Trial]:
     return sorted(
         (trial for trial, width in zip(scored, widths, strict=True) if width == max(widths)), key=lambda trial: -trial.r
     )
-
-
-def _log_sweep(sweep: Sweep, key: str, name: str, trials: list[Trial], winner: Trial, registry: Any) -> str:
-    """A parent run with one child for each trial. Returns the parent's id."""
-    from thinslice.registry.runs import log_run
-
-    parent = log_run(
-        registry, key, f"sweep {name}", {"recipe": sweep.recipe, "search": sweep.search, "set": sweep.set}, {}
-    )
-    for trial in trials:
-        status = {FAILED: "FAILED", STOPPED: "KILLED", OUT_OF_TIME: "KILLED"}.get(trial.status, "FINISHED")
-        log_run(
-            registry,
-            f"{key}/{trial.number}",
-            f"trial {trial.number}",
-            trial.point,
-            {"r": trial.r},
-            history=trial.history,
-            parent=parent,
-            status=status,
-        )
-    registry.client.set_tag(parent, "winner", f"trial {winner.number}")
-    return parent
