@@ -1,3 +1,3 @@
-from thinslice.cli import main
+from thinslice.cli import program
 
-raise SystemExit(main())
+raise SystemExit(program())

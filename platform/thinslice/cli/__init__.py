@@ -1,5 +1,7 @@
 """Parses, calls, prints."""
 
+import atexit
+import gc
 import importlib
 import json
 import math
@@ -48,9 +50,16 @@ def main(arguments: list[str] | None = None, *, as_job: bool = False) -> int:
         return INTERRUPTED
 
 
+def program(arguments: list[str] | None = None, *, as_job: bool = False) -> int:
+    """`main` in a process of its own. Searching the libraries' objects for garbage would cost each command seconds."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    return main(arguments, as_job=as_job)
+
+
 def job(command: str, *presets: str) -> int:
     """A script in `jobs/`: the command with the script's arguments. Without a corpus it takes the generated one."""
-    return main([command, *presets, *sys.argv[1:]], as_job=True)
+    return program([command, *presets, *sys.argv[1:]], as_job=True)
 
 
 def _call(command: str, options: dict[str, Any], as_job: bool) -> dict[str, Any]:
