@@ -65,7 +65,10 @@ def test_steps_on_several_workers_match_steps_on_one(tmp_path, monkeypatch):
 
 
 @pytest.mark.skipif(GPUS > 0, reason="a GPU's sums come in no fixed order")
-@pytest.mark.parametrize(("config", "changes"), [("paper-gram", {"network": "C(8)+G+B+D"}), ("paper-joint", {})])
+@pytest.mark.parametrize(
+    ("config", "changes"),
+    [("paper-gram", {"network": "C(8)+G+B+D", "averaging": share}) for share in (0, 0.7)] + [("paper-joint", {})],
+)
 def test_a_resumed_run_ends_with_the_same_weights(tmp_path, config, changes):
     changes = changes | {"batch_size": 4, "precision": "auto", "learning_rate": 0.01}
     seen = []
@@ -116,6 +119,19 @@ def test_scores_after_fast_training_are_not_shifted_by_stale_statistics():
     fit(network, Data(examples, labels, np.arange(32), np.arange(0)), recipe, 5)
     scored, trained = run_network(network, examples, 120), network.train()(collate(examples, network)).detach().numpy()
     np.testing.assert_allclose(scored.mean(0), trained.mean(0), atol=0.005)
+
+
+@pytest.mark.skipif(GPUS > 0, reason="a GPU's sums come in no fixed order")
+def test_averaging_keeps_the_mean_of_the_epochs_and_leaves_training_alone(tmp_path):
+    def weights(epochs, averaging):
+        changes = {"network": "C(8)+G+B+D", "learning_rate": 0.01, "averaging": averaging}
+        recipe, network, examples, labels = make_network("paper-gram", changes, 8)
+        fit(network, Data(examples, labels, np.arange(8), np.arange(0)), recipe, epochs, f"{tmp_path}/{averaging}")
+        return torch.nn.utils.parameters_to_vector(network.parameters())
+
+    first, second, third = (weights(epochs, 0) for epochs in (1, 2, 3))
+    for _ in range(2):  # the second time from the finished checkpoint
+        torch.testing.assert_close(weights(3, 0.6), 0.6 * (first + second) / 2 + 0.4 * third)
 
 
 def test_early_stopping_keeps_the_best_epoch():

@@ -9,6 +9,7 @@ set:
   standardise: true
   passage_seconds: 3
   epochs: 60
+  averaging: 0.85
 space:
   filters: [16, 32, 64, 128]
   convolutions: [2, 3, 4, 5]

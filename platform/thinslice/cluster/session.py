@@ -107,7 +107,8 @@ def connect() -> None:
     scratch = Path(tempfile.mkdtemp(prefix="ts-", dir=None if short else "/tmp"))
     atexit.register(shutil.rmtree, scratch, ignore_errors=True)
     atexit.register(ray.shutdown)  # runs first
-    workers = {"env_vars": {"HOME": str(Path.home())}}
+    # Ray trains in a second thread, whose own malloc arena would ignore `tune_process`.
+    workers = {"env_vars": {"HOME": str(Path.home()), "MALLOC_ARENA_MAX": "1"}}
     with _environment(embedded_environment(scratch)):
         cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
         limited = cpus if cpus != os.cpu_count() else None  # Ray heeds a container's limit, but not `taskset`

@@ -53,6 +53,7 @@ class Recipe:
     learning_rate: float = 1e-4
     l2: float = 0.0
     dropout: float = 0.1
+    averaging: float = 0.0
     passage_seconds: float = 120.0
     refit: bool = False
     folds: int | Literal["auto"] = 0
@@ -88,14 +89,14 @@ def _check_ranges(recipe: Recipe) -> None:
     lowest = {
         **dict.fromkeys(("dense", "width", "attention_heads", "batch_size", "workers", "passage_seconds"), 1),
         **dict.fromkeys(("epochs", "patience", "fusion_layers", "l2", "dropout", "learning_rate"), 0),
-        **dict.fromkeys(("folds", "max_rejected", "seed", "memory_gb", "wait_minutes"), 0),
+        **dict.fromkeys(("folds", "max_rejected", "seed", "memory_gb", "wait_minutes", "averaging"), 0),
     }
     for key, low in lowest.items():
         value = getattr(recipe, key)
         if value != "auto" and not low <= value < math.inf:
             raise InputError(f"'{key}' must be a finite number of at least {low}, not {value}.")
-    if recipe.dropout >= 1 or recipe.max_rejected > 1:
-        raise InputError("'dropout' and 'max_rejected' are shares: give a number between 0 and 1.")
+    if max(recipe.dropout, recipe.averaging) >= 1 or recipe.max_rejected > 1:
+        raise InputError("'dropout', 'averaging' and 'max_rejected' are shares: give a number between 0 and 1.")
     if recipe.folds == 1:
         raise InputError("'folds' must be at least 2, or 0 for a single held-out split.")
     if recipe.epochs == 0 and not recipe.ridge:

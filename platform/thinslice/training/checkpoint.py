@@ -22,6 +22,7 @@ class State:
     history: list[dict[str, float]] = field(default_factory=list)  # one entry for each epoch
     best: Weights = field(default_factory=dict)
     steps: int = 0
+    average: Weights = field(default_factory=dict)  # over the epochs so far, if the recipe asks for it
     outputs: np.ndarray | None = None  # for the validation clips, in the latest epoch
 
     @property
@@ -45,6 +46,7 @@ def copy_weights(network: Network) -> Weights:
 
 def save_checkpoint(place: str, network: Network, optimizer: torch.optim.Optimizer, state: State) -> None:
     tensors = {f"now/{name}": value for name, value in network.state_dict().items()}
+    tensors |= {f"average/{name}": value for name, value in state.average.items()}
     if state.chosen is not state.history[-1]:
         tensors |= {f"best/{name}": value for name, value in state.best.items()}
     for index, moments in optimizer.state_dict()["state"].items():
@@ -68,4 +70,6 @@ def load_checkpoint(place: str, network: Network, optimizer: torch.optim.Optimiz
         index, _, kind = name.partition("/")
         moments.setdefault(int(index), {})[kind] = value
     optimizer.load_state_dict({**optimizer.state_dict(), "state": moments})
-    return State(about["history"], under("best/") or under("now/"), about["steps"])
+    return State(
+        about["history"], under("best/") or under("average/") or under("now/"), about["steps"], under("average/")
+    )

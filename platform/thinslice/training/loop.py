@@ -1,7 +1,8 @@
 """The one training loop. It runs alone, or on every worker of a process group."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -74,18 +75,33 @@ def fit(
             stepper.step(batch, len(members), state.steps)
             if report and done:
                 report(state, state.epoch + done / len(batches))
-        if len(data.validation) or state.epoch + 1 == epochs:
-            with stepper.precision:
-                _settle_norms(network, feed.epoch(batches[:SETTLING_BATCHES], draws))
         total = sum(workers.gather(stepper.total.item()))
-        close_epoch({"epoch": state.epoch + 1, "train_loss": total / len(data.train)})
+        with _averaged(network, state, recipe.averaging):
+            if len(data.validation) or state.epoch + 1 == epochs:
+                with stepper.precision:
+                    _settle_norms(network, feed.epoch(batches[:SETTLING_BATCHES], draws))
+            close_epoch({"epoch": state.epoch + 1, "train_loss": total / len(data.train)})
         if checkpoint:
             workers.on_first(lambda: save_checkpoint(checkpoint, network, optimizer, state))
         if report:
             report(state, state.epoch)
-    if len(data.validation):
-        network.load_state_dict(state.best)
+    if kept := state.best if len(data.validation) else state.average:
+        network.load_state_dict(kept)
     return state
+
+
+@contextmanager
+def _averaged(network: Network, state: State, kept: float) -> Iterator[None]:
+    """Meanwhile the network holds the running average of its weights, in which the past has a share of `kept`."""
+    if not kept:
+        yield
+        return
+    own, share = copy_weights(network), max(1 - kept, 1 / (state.epoch + 1))
+    past = {name: value for name, value in state.average.items() if value.is_floating_point()}
+    network.load_state_dict(own | {name: value.to(own[name]).lerp(own[name], share) for name, value in past.items()})
+    yield
+    state.average = copy_weights(network)
+    network.load_state_dict(own)
 
 
 @torch.no_grad()
