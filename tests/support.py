@@ -20,6 +20,7 @@ import pytest
 
 import thinslice
 from thinslice.cli import main
+from thinslice.cluster import session
 from thinslice.config.recipe import load_recipe
 from thinslice.corpus.clips import Clip
 from thinslice.corpus.reading import read_corpus
@@ -58,9 +59,11 @@ def settings(values):
     return [part for key, value in values.items() for part in ("--set", f"{key}={json.dumps(value)}")]
 
 
-def spawn(*arguments, **options):
+def spawn(*arguments, env=os.environ, **options):
+    """Without Ray's settings, which this process may have picked up, so that the command must make its own."""
     command = [sys.executable, "-m", "thinslice", *map(str, arguments)]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
+    env = {name: value for name, value in env.items() if name not in session.QUIET | session.EMBEDDED}
+    return subprocess.Popen(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
 
 
 def wait_until(condition, seconds=180):

@@ -86,6 +86,7 @@ def _own_sigterm() -> Iterator[None]:
 @_own_sigterm()
 def connect() -> None:
     import ray
+    from ray._private import ray_constants
 
     for name in ("ray", "ray.data", "ray.train", "ray.tune"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
@@ -102,6 +103,7 @@ def connect() -> None:
         return
     say("Starting Ray on this machine...")
     os.environ.update(EMBEDDED)
+    ray_constants.ENABLE_RAY_CLUSTER = False  # Ray reads that setting on import, which a caller may have done long ago
     os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
     short = len(tempfile.gettempdir()) < 24  # the path of a socket may have only 107 bytes
     scratch = Path(tempfile.mkdtemp(prefix="ts-", dir=None if short else "/tmp"))
@@ -117,7 +119,6 @@ def connect() -> None:
             num_cpus=limited,
             include_dashboard=False,
             namespace=NAMESPACE,
-            _node_ip_address="127.0.0.1",
             runtime_env=workers,
             **options,
         )
