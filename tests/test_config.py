@@ -37,6 +37,7 @@ def test_a_file_changes_its_base(tmp_path, encoding):
         ({"workers": 100}, "cannot share a batch"),
         ({"modalities": "smell"}, "'audio' or 'face' or 'text'"),
         ({"width": 30}, "multiple"),
+        ({"averaging": 1}, "'averaging' is a share: it must be at least 0 and below 1, not 1"),
         ({"folds": 1}, "at least 2"),
     ],
 )

@@ -43,7 +43,7 @@ def interrupt(arguments, when, how=signal.SIGKILL, watch=lambda processes: None)
     return job.communicate()[1], job.returncode
 
 
-def test_preprocessing_and_training_on_two_workers_go_on_to_the_same_weights(corpus, home, tmp_path):
+def test_preprocessing_and_training_on_two_workers_go_on_to_the_same_weights(corpus, home, tmp_path, capsys):
     command = ["train", corpus, "--config", "paper-gram", *settings(RECIPE), "--home", tmp_path, "--json"]
     interrupt(command, lambda: list(tmp_path.glob("features/*/*.parquet")))
     done = {path: path.stat().st_mtime_ns for path in tmp_path.glob("features/*/*.parquet")}
@@ -63,6 +63,7 @@ def test_preprocessing_and_training_on_two_workers_go_on_to_the_same_weights(cor
     assert json.loads(safetensors.numpy.load_file(checkpoint)["about"].tobytes())["history"][-1]["epoch"] < 40
 
     resumed = thinslice.train(corpus, config="paper-gram", set=RECIPE, home=tmp_path)
+    assert "goes on from its last checkpoint" in capsys.readouterr().err
     unbroken = thinslice.train(corpus, config="paper-gram", set=RECIPE, home=home, name="unbroken")
     assert (
         Path(resumed["bundle"], "weights.safetensors").read_bytes()

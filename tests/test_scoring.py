@@ -134,12 +134,11 @@ def test_scores_come_back_on_the_users_scale_under_their_names(corpus, home, tra
 def test_predict_needs_no_ray_no_corpus_and_no_shards(trained, corpus, home, tmp_path):
     shutil.copytree(home, tmp_path / "moved", ignore=shutil.ignore_patterns("features", "runs", "hashes"))
     shutil.copy(rows_of(corpus)[0]["file"], tmp_path / "-a.mp4")
-    code = (
-        "import sys; from thinslice.cli import main; status = main(); assert 'ray' not in sys.modules; sys.exit(status)"
-    )
+    code = "import sys, thinslice.cli as cli; status = cli.program(); assert 'ray' not in sys.modules; sys.exit(status)"
     arguments = ["predict", "--model", "joint/1", "--home", "moved", "--out", "out.csv", "--json", "--", "-a.mp4"]
     done = subprocess.run([sys.executable, "-c", code, *arguments], cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0 and "Warning" not in done.stderr, done.stderr
+    ours = [line.startswith(("Using joint/1", "Scoring 1 clip")) for line in done.stderr.splitlines()]
+    assert done.returncode == 0 and all(ours), done.stderr
     assert json.loads(done.stdout)["model"] == "joint/1" and read_csv(tmp_path / "out.csv")[0]["file"] == "./-a.mp4"
 
 

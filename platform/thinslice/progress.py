@@ -1,9 +1,10 @@
 """Messages and progress bars, all on standard error."""
 
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 Update = Callable[[float, str], None]
 LOG_EVERY_SECONDS = 15
@@ -38,25 +39,29 @@ def stage(title: str, *, may_end_early: bool = False) -> Iterator[Update]:
     text = TextColumn("{task.description}", markup=False)
     bar = Progress(*columns, text, console=console, transient=True, redirect_stdout=False)
     task = bar.add_task("starting", total=1)
-    started = logged = time.monotonic()
+    started, latest, ended = time.monotonic(), "working", threading.Event()
     first: tuple[float, float] | None = None
 
     def update(share: float, detail: str) -> None:
-        nonlocal first, logged
+        nonlocal first, latest
         now = time.monotonic()
         first = first or (now, share)  # start-up and resumed work say nothing of the pace
         if first[1] < share < 1:
             left = (now - first[0]) * (1 - share) / (share - first[1])
             detail += f", {'up to' if may_end_early else 'about'} {duration(left)} left"
         bar.update(task, completed=share, description=detail)
-        if not console.is_terminal and now - logged >= LOG_EVERY_SECONDS:
-            logged = now
-            say(f"{title}: {share:.0%}, {detail}")
+        latest = f"{share:.0%}, {detail}"
 
-    if console.is_terminal:
-        with bar:
-            yield update
-    else:
-        say(f"{title}...")
+    def log() -> None:
+        while not ended.wait(LOG_EVERY_SECONDS):
+            say(f"{title}: {latest}")
+
+    with ExitStack() as stack:
+        if console.is_terminal:
+            stack.enter_context(bar)
+        else:
+            say(f"{title}...")
+            threading.Thread(target=log, daemon=True).start()
+            stack.callback(ended.set)
         yield update
     say(f"{title}: done in {duration(time.monotonic() - started)}")

@@ -1,6 +1,5 @@
 """Parses, calls, prints."""
 
-import atexit
 import gc
 import importlib
 import json
@@ -53,7 +52,6 @@ def main(arguments: list[str] | None = None, *, as_job: bool = False) -> int:
 def program(arguments: list[str] | None = None, *, as_job: bool = False) -> int:
     """`main` in a process of its own. Searching the libraries' objects for garbage would cost each command seconds."""
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
     return main(arguments, as_job=as_job)
 
 

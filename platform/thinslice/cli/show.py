@@ -60,8 +60,9 @@ def check(result: Result, options: Result) -> None:
         _line(f"Groups by {column}: {some([f'{group or NOT_GIVEN} ({size:,})' for group, size in groups.items()], 10)}")
     if result["splits"]:
         *folds, final = result["splits"].values()
+        recipe = options.get("config", "the default recipe")
         sides = ", ".join(f"{size:,} {side}" for side, size in final.items() if size)
-        _line(f"Split: {f'{len(folds)} folds, then ' if folds else ''}{sides}")
+        _line(f"Split for {recipe}: {f'{len(folds)} folds, then ' if folds else ''}{sides}")
     for kind in ("warning", "error"):
         for message in result[f"{kind}s"]:
             _line(f"{kind.capitalize()}: {message}")
@@ -143,10 +144,11 @@ def pretrain(result: Result, options: Result) -> None:
         f"The held-out loss went from {result['held_out_loss_before']:.3f} to {result['held_out_loss']:.3f}. "
         f"Registered {result['model']}."
     )
-    _line(
-        "Start from it: thinslice train CORPUS --config paper-joint --set "
-        f"{result['modality']}.start_from={result['model']}{_home(options)}"
-    )
+    if result["held_out_loss"] >= result["held_out_loss_before"]:
+        _line("It has learnt nothing. Give it more recordings or epochs.")
+    changes = {f"{result['modality']}.start_from": result["model"], **result["needs"]}
+    settings = " ".join(f"--set {shlex.quote(f'{key}={value}')}" for key, value in changes.items())
+    _line(f"Start from it: thinslice train CORPUS --config paper-joint {settings}{_home(options)}")
 
 
 def predict(result: Result, options: Result) -> None:

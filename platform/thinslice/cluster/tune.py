@@ -54,7 +54,7 @@ def _trial(config: dict[str, int], shared: _Shared) -> None:
 
     def note(history: list[dict[str, float]], epoch: float, scores: Any) -> None:
         trial.history, trial.r = history, next(entry["validation_r"] for entry in history if entry["epoch"] == epoch)
-        trial.scores = trial.scores if scores is None else scores.round(5).tolist()
+        trial.scores = trial.scores if scores is None else scores.round(8).tolist()
         shared.ledger.write(trial)
 
     def report(state: State, done: float) -> None:

@@ -74,6 +74,12 @@ class Recipe:
     def encoder(self, modality: str) -> Encoder:
         return getattr(self, modality)
 
+    def encoder_shape(self, modality: str) -> dict[str, Any]:
+        """The keys that a pretrained encoder and a recipe that starts from it must share."""
+        own = self.encoder(modality)
+        shared = {"width": self.width, "attention_heads": self.attention_heads}
+        return shared | {f"{modality}.layers": own.layers, f"{modality}.encoder": own.encoder}
+
     def values(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
 
@@ -88,15 +94,18 @@ class Recipe:
 def _check_ranges(recipe: Recipe) -> None:
     lowest = {
         **dict.fromkeys(("dense", "width", "attention_heads", "batch_size", "workers", "passage_seconds"), 1),
-        **dict.fromkeys(("epochs", "patience", "fusion_layers", "l2", "dropout", "learning_rate"), 0),
-        **dict.fromkeys(("folds", "max_rejected", "seed", "memory_gb", "wait_minutes", "averaging"), 0),
+        **dict.fromkeys(("epochs", "patience", "fusion_layers", "l2", "learning_rate"), 0),
+        **dict.fromkeys(("folds", "seed", "memory_gb", "wait_minutes"), 0),
     }
     for key, low in lowest.items():
         value = getattr(recipe, key)
         if value != "auto" and not low <= value < math.inf:
             raise InputError(f"'{key}' must be a finite number of at least {low}, not {value}.")
-    if max(recipe.dropout, recipe.averaging) >= 1 or recipe.max_rejected > 1:
-        raise InputError("'dropout', 'averaging' and 'max_rejected' are shares: give a number between 0 and 1.")
+    for key in ("dropout", "averaging"):
+        if not 0 <= (value := getattr(recipe, key)) < 1:
+            raise InputError(f"'{key}' is a share: it must be at least 0 and below 1, not {value}.")
+    if not 0 <= recipe.max_rejected <= 1:
+        raise InputError(f"'max_rejected' is a share: it must be from 0 to 1, not {recipe.max_rejected}.")
     if recipe.folds == 1:
         raise InputError("'folds' must be at least 2, or 0 for a single held-out split.")
     if recipe.epochs == 0 and not recipe.ridge:

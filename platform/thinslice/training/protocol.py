@@ -53,7 +53,8 @@ def run_split(plan: Plan, examples: Examples, split: Split, progress: Callable[[
     def choosing(state: State, done: float) -> None:
         latest = state.history[-1] if state.history else {}
         loss = f", validation loss {latest['validation_loss']:.4f}" if latest else ""
-        progress(weight * done / max(1, recipe.epochs), f"epoch {int(np.ceil(done))} of at most {recipe.epochs}{loss}")
+        step = f"epoch {int(np.ceil(done))} of at most {recipe.epochs}" if done else "before the first epoch"
+        progress(weight * done / max(1, recipe.epochs), step + loss)
 
     def refitting(state: State, done: float) -> None:
         progress(

@@ -18,7 +18,9 @@ def demo_corpus(home: Place | None = None) -> str:
         "Its figures say nothing about real people."
     )
     with stage("Generating clips"):
-        return generate(place.path(FOLDER))
+        table = generate(place.path(FOLDER))
+    say(f"Its table is {table}")
+    return table
 
 
 def demo(

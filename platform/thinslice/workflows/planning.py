@@ -11,7 +11,7 @@ from thinslice.config.recipe import PLACEMENT, Recipe
 from thinslice.corpus.splits import Split, plan_splits
 from thinslice.errors import InputError
 from thinslice.models.blueprint import Blueprint
-from thinslice.progress import count, stage
+from thinslice.progress import count, say, stage
 from thinslice.scoring.bundle import WEIGHTS, read_manifest
 from thinslice.store.examples import Examples
 from thinslice.store.home import Home
@@ -93,7 +93,7 @@ def make_run(
         prepared.features_key,
         fingerprint(prepared),
         [[split.name, *(side.tolist() for side in (split.train, split.validation, split.test))] for split in splits],
-        {modality: _check_start(folder, modality, blueprint) for modality, folder in starts.items()},
+        {modality: check_start(folder, modality, recipe) for modality, folder in starts.items()},
         classes,
     )
     weights = {modality: files.read(f"{folder}/{WEIGHTS}") for modality, folder in starts.items()}
@@ -113,27 +113,18 @@ def fingerprint(prepared: Prepared) -> str:
     return files.digest(prepared.ids, firsts.tolist(), corpus.labels.round(9).tolist(), traits)
 
 
-def _check_start(folder: str, modality: str, blueprint: Blueprint) -> str:
+def check_start(folder: str, modality: str, recipe: Recipe) -> str:
     """Return the pretrained encoder's key, if it fits."""
-    manifest, recipe = read_manifest(folder), blueprint.recipe
+    manifest = read_manifest(folder)
     name, own = recipe.encoder(modality).start_from, manifest.blueprint
     if not own.pretraining or own.recipe.modalities != (modality,):
         raise InputError(
             f"{name} is not a pretrained {modality} encoder. Make one with `thinslice pretrain --modality {modality}`."
         )
-    shapes = [
-        {
-            "width": r.width,
-            "attention_heads": r.attention_heads,
-            f"{modality}.layers": r.encoder(modality).layers,
-            f"{modality}.encoder": r.encoder(modality).encoder,
-        }
-        for r in (own.recipe, recipe)
-    ]
-    if differing := [key for key in shapes[0] if shapes[0][key] != shapes[1][key]]:
+    needed, given = own.recipe.encoder_shape(modality), recipe.encoder_shape(modality)
+    if differing := [f"{key}={value}" for key, value in needed.items() if value != given[key]]:
         raise InputError(
-            f"{name} was pretrained with {differing[0]}={shapes[0][differing[0]]}, "
-            f"but this recipe has {shapes[1][differing[0]]}."
+            f"{name} was pretrained with {' and '.join(differing)}. Give this recipe the same, with --set."
         )
     return manifest.run
 
@@ -154,7 +145,10 @@ def carry_out(run: Run, home: Home, title: str = "Training") -> None:
     """Finish the plan, with no Ray if it is finished."""
     note_clips(run.plan.folder, run.prepared)
     if run.plan.finished:
+        say(f"{title}: finished before, with the same recipe and data.")
         return
+    if any(place.endswith(".safetensors") for place in files.listing(run.plan.folder, deep=True)):
+        say(f"{title} goes on from its last checkpoint.")
     from thinslice.cluster.train import run_on_workers
 
     with stage(title, may_end_early=run.plan.blueprint.recipe.patience > 0) as update:

@@ -40,12 +40,12 @@ def predict(
             done: dict[int, Table] = {}
             for number, rows in _on_ray(scorer, clips, human_correlations):
                 done[number] = rows
-                update(sum(map(len, done.values())) / len(clips), f"{sum(map(len, done.values())):,} clips")
+                update(sum(map(len, done.values())) / len(clips), count(sum(map(len, done.values())), "clip"))
             table = [row for number in sorted(done) for row in done[number]]
         else:
             for row in scorer.score(clips, scorer.decode(clips), human_correlations):
                 table.append(row)
-                update(len(table) / len(clips), f"{len(table):,} clips")
+                update(len(table) / len(clips), count(len(table), "clip"))
     if target:
         write_table(target, table)
     traits = [{"column": trait.column, "low": trait.low, "high": trait.high} for trait in scorer.manifest.traits]

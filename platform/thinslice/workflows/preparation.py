@@ -190,4 +190,6 @@ def _run(jobs: list[Job], recipe: Recipe) -> None:
     with stage(f"Preprocessing {count(total, 'clip')}") as update:
         for number, size in run_jobs(jobs, recipe, encoders, jobs[0].home):
             done, written = done + len(jobs[number].orders), written + size
-            update(done / total, f"{done:,} clips, {written / done * (total - done) / 1e6:,.0f} MB still to write")
+            update(
+                done / total, f"{count(done, 'clip')}, {written / done * (total - done) / 1e6:,.0f} MB still to write"
+            )

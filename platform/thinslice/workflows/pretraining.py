@@ -79,7 +79,9 @@ def pretrain(
         results.final_weights(run),
         extraction.detector,
     )
-    return register(run, name, place, {}) | losses | {"modality": modality}
+    usual = load_recipe("paper-joint").encoder_shape(modality)
+    needs = {key: value for key, value in recipe.encoder_shape(modality).items() if value != usual[key]}
+    return register(run, name, place, {}) | losses | {"modality": modality, "needs": needs}
 
 
 def _with_classes(corpus: Corpus) -> tuple[Corpus, list[str]]:

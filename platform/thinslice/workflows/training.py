@@ -24,7 +24,7 @@ from thinslice.store import people
 from thinslice.store.home import Home, check_model_name
 from thinslice.workflows import results
 from thinslice.workflows.models import locate_model
-from thinslice.workflows.planning import Run, carry_out, describe, make_run
+from thinslice.workflows.planning import Run, carry_out, check_start, describe, make_run
 from thinslice.workflows.preparation import Prepared, extraction_for, is_stored, prepare, require_found, say_rejects
 
 GENERIC_NAMES = ("clips", "corpus", "data", "labels", "ratings", "scores", "table")
@@ -89,7 +89,10 @@ def model_name(name: str | None, corpus: Corpus) -> str:
 
 def starting_encoders(recipe: Recipe, home: Home) -> dict[str, str]:
     names = {modality: recipe.encoder(modality).start_from for modality in recipe.modalities}
-    return {modality: locate_model(name, home)[0] for modality, name in names.items() if name}
+    folders: dict[str, str] = {modality: locate_model(name, home)[0] for modality, name in names.items() if name}
+    for modality, folder in folders.items():
+        check_start(folder, modality, recipe)
+    return folders
 
 
 def finish(run: Run, name: str, home: Home, search: Search | None = None) -> dict[str, Any]:
