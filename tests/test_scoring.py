@@ -13,6 +13,7 @@ import pandas
 import psutil
 import pytest
 import requests
+import safetensors.numpy
 from support import (
     SMALL,
     TINY_GRAM,
@@ -151,6 +152,14 @@ def test_a_model_never_scores_with_another_detector_or_format(trained, tmp_path)
         (folder / "model.json").write_text(json.dumps(manifest | change))
         with pytest.raises(thinslice.InputError, match=message):
             thinslice.load(folder)
+
+
+def test_weights_that_are_cut_short_or_foreign_are_named(trained, tmp_path):
+    weights = shutil.copytree(trained["bundle"], tmp_path / "bundle") / "weights.safetensors"
+    for content in (weights.read_bytes()[:-100], safetensors.numpy.save({"other": np.zeros(1)})):
+        weights.write_bytes(content)
+        with pytest.raises(thinslice.InputError, match="weights.safetensors is damaged"):
+            thinslice.load(weights.parent).outputs([])
 
 
 def test_human_correlations_and_the_profile_in_a_terminal(trained, corpus, home, tmp_path, capsys, monkeypatch):

@@ -49,7 +49,10 @@ class Model:
         from thinslice.models.hardware import best_device
 
         network = build_network(self.manifest.blueprint)
-        network.load_state_dict(safetensors.torch.load(files.read(f"{self.folder}/{WEIGHTS}")))
+        try:
+            network.load_state_dict(safetensors.torch.load(files.read(f"{self.folder}/{WEIGHTS}")))
+        except (RuntimeError, safetensors.SafetensorError):
+            raise InputError(f"{self.folder}/{WEIGHTS} is damaged, or belongs to another model.") from None
         return network.to(best_device()).eval()
 
     def predict(self, paths: Paths, *, human_correlations: bool = False) -> "pandas.DataFrame":
