@@ -144,5 +144,9 @@ def test_pretraining_lowers_its_held_out_loss_and_a_recipe_starts_from_it(corpus
     assert result["needs"] == {"width": 32, f"{modality}.layers": 1}
     with pytest.raises(thinslice.InputError, match="pretrained with width=32"):
         starting_encoders(dataclasses.replace(recipe, width=64), Home(home))
+    with pytest.raises(thinslice.InputError, match="pretrained with width=32"):
+        make_run(
+            plain.prepared, dataclasses.replace(recipe, width=64), Home(home), starting_encoders(recipe, Home(home))
+        )
     with pytest.raises(thinslice.InputError, match="scores nothing"):
         thinslice.load(modality, home=home)

@@ -74,11 +74,15 @@ class Recipe:
     def encoder(self, modality: str) -> Encoder:
         return getattr(self, modality)
 
-    def encoder_shape(self, modality: str) -> dict[str, Any]:
-        """The keys that a pretrained encoder and a recipe that starts from it must share."""
-        own = self.encoder(modality)
-        shared = {"width": self.width, "attention_heads": self.attention_heads}
-        return shared | {f"{modality}.layers": own.layers, f"{modality}.encoder": own.encoder}
+    def shape_unlike(self, other: "Recipe", modality: str) -> dict[str, Any]:
+        """The values that `other` must take on to start from an encoder that this recipe pretrained."""
+
+        def shape(recipe: Recipe) -> dict[str, Any]:
+            own = recipe.encoder(modality)
+            shared = {"width": recipe.width, "attention_heads": recipe.attention_heads}
+            return shared | {f"{modality}.layers": own.layers, f"{modality}.encoder": own.encoder}
+
+        return {key: value for key, value in shape(self).items() if value != shape(other)[key]}
 
     def values(self) -> dict[str, Any]:
         return dataclasses.asdict(self)

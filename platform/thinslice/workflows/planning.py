@@ -121,8 +121,7 @@ def check_start(folder: str, modality: str, recipe: Recipe) -> str:
         raise InputError(
             f"{name} is not a pretrained {modality} encoder. Make one with `thinslice pretrain --modality {modality}`."
         )
-    needed, given = own.recipe.encoder_shape(modality), recipe.encoder_shape(modality)
-    if differing := [f"{key}={value}" for key, value in needed.items() if value != given[key]]:
+    if differing := [f"{key}={value}" for key, value in own.recipe.shape_unlike(recipe, modality).items()]:
         raise InputError(
             f"{name} was pretrained with {' and '.join(differing)}. Give this recipe the same, with --set."
         )

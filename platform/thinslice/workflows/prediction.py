@@ -40,7 +40,8 @@ def predict(
             done: dict[int, Table] = {}
             for number, rows in _on_ray(scorer, clips, human_correlations):
                 done[number] = rows
-                update(sum(map(len, done.values())) / len(clips), count(sum(map(len, done.values())), "clip"))
+                scored = sum(map(len, done.values()))
+                update(scored / len(clips), count(scored, "clip"))
             table = [row for number in sorted(done) for row in done[number]]
         else:
             for row in scorer.score(clips, scorer.decode(clips), human_correlations):

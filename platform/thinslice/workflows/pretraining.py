@@ -79,8 +79,7 @@ def pretrain(
         results.final_weights(run),
         extraction.detector,
     )
-    usual = load_recipe("paper-joint").encoder_shape(modality)
-    needs = {key: value for key, value in recipe.encoder_shape(modality).items() if value != usual[key]}
+    needs = recipe.shape_unlike(load_recipe("paper-joint"), modality)
     return register(run, name, place, {}) | losses | {"modality": modality, "needs": needs}
 
 
