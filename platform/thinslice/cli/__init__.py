@@ -1,5 +1,6 @@
 """Parses, calls, prints."""
 
+import atexit
 import gc
 import importlib
 import json
@@ -7,7 +8,7 @@ import math
 import os
 import signal
 import sys
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from typing import Any
 
 from thinslice.cli.parser import parse
@@ -50,9 +51,20 @@ def main(arguments: list[str] | None = None, *, as_job: bool = False) -> int:
 
 
 def program(arguments: list[str] | None = None, *, as_job: bool = False) -> int:
-    """`main` in a process of its own. Searching the libraries' objects for garbage would cost each command seconds."""
+    """`main` in a process of its own. Collecting the libraries' objects, meanwhile or at the end, would cost seconds."""
+    statuses: list[int] = []
+    atexit.register(_leave, statuses)  # the first one in runs last, so every library's own clean-up comes before
     gc.set_threshold(100_000)
-    return main(arguments, as_job=as_job)
+    statuses.append(main(arguments, as_job=as_job))
+    return statuses[0]
+
+
+def _leave(statuses: list[int]) -> None:
+    if statuses:
+        with suppress(BrokenPipeError):
+            sys.stdout.flush()
+            sys.stderr.flush()
+        os._exit(statuses[0])
 
 
 def job(command: str, *presets: str) -> int:

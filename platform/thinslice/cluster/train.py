@@ -11,9 +11,9 @@ from typing import Any
 
 import ray
 import ray.train
-import ray.train.backend
 import ray.train.collective
-from ray.train.torch import TorchConfig, TorchTrainer
+from ray.train.backend import Backend, BackendConfig
+from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
 from thinslice import files
 from thinslice.cluster.capacity import Beacon, Capacity, beacon, wait_for
@@ -28,17 +28,22 @@ RESTARTS = 8
 REPORT_EVERY_SECONDS = 1.0
 
 
-@dataclass
-class _LoopbackConfig(TorchConfig):
+class _LoopbackBackend(Backend):
     """Leaves the process group to the workers, because torch's usual meeting point listens on every interface."""
 
-    @property
-    def backend_cls(self) -> type:
-        return _LoopbackBackend
-
-
-class _LoopbackBackend(ray.train.backend.Backend):
     share_cuda_visible_devices = True
+
+
+def _backend(workers: int) -> BackendConfig:
+    """One worker needs no process group, which spares the driver and Ray's controller from importing torch."""
+    if workers == 1:
+        return BackendConfig()
+    from ray.train.torch import TorchConfig
+
+    class LoopbackConfig(TorchConfig):
+        backend_cls = _LoopbackBackend
+
+    return LoopbackConfig() if is_embedded() else TorchConfig(timeout_s=2 * files.PATIENCE_SECONDS + 600)
 
 
 @dataclass(frozen=True)
@@ -97,12 +102,10 @@ def run_on_workers(plan: Plan, home: Home, update: Update) -> None:
         with beacon(home) as signal:
             work = _Work(ray.put(plan), signal, resources["CPU"], gpu, scratch if is_embedded() else "", news)
             system, path = files.locate(scratch if is_embedded() else f"{plan.folder}/ray")
-            trainer = TorchTrainer(
+            trainer = DataParallelTrainer(
                 _work,
                 train_loop_config={"work": work},
-                torch_config=_LoopbackConfig()
-                if is_embedded()
-                else TorchConfig(timeout_s=2 * files.PATIENCE_SECONDS + 600),
+                backend_config=_backend(workers),
                 scaling_config=ray.train.ScalingConfig(
                     num_workers=workers, use_gpu=gpu, resources_per_worker=resources
                 ),

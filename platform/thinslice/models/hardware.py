@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD = -1, -2, -3  # from malloc.h
+M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_MAX = -1, -2, -4  # from malloc.h
 
 
 def best_device() -> torch.device:
@@ -34,5 +34,5 @@ def tune_process() -> None:
     """For a process that is ours alone: a worker, never the user's own Python."""
     torch.set_flush_denormal(True)  # weights that decay towards zero would slow every step
     if platform.libc_ver()[0] == "glibc":  # it hands freed tensors back to the kernel, to be faulted in at each step
-        for setting, megabytes in ((M_MMAP_THRESHOLD, 32), (M_TOP_PAD, 64), (M_TRIM_THRESHOLD, 2000)):
+        for setting, megabytes in ((M_MMAP_MAX, 0), (M_TOP_PAD, 64), (M_TRIM_THRESHOLD, 2000)):
             ctypes.CDLL(None).mallopt(setting, megabytes << 20)

@@ -21,8 +21,9 @@ class Standardise(nn.Module):
 
     def fit(self, values: Tensor, floor: float = 0.01) -> None:  # (N, width); NaN is missing
         values = values.float()
-        self.mean.copy_(values.nanmean(0).nan_to_num(0.5))
-        spread = (values - self.mean).square().nanmean(0).sqrt().nan_to_num(1.0)
+        known = values.isnan().logical_not_().float().sum(0)
+        self.mean.copy_((values.nansum(0) / known).nan_to_num(0.5))
+        spread = ((values - self.mean).square_().nansum(0) / known).sqrt().nan_to_num(1.0)
         self.spread.copy_(spread.clamp(min=floor * float(spread.mean()) + 1e-6))
 
     def forward(self, values: Tensor) -> Tensor:
