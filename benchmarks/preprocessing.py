@@ -66,10 +66,17 @@ def plain_features(face_model, folder, path):
 
 
 def decode_only(path):
+    """Skips what thinslice skips: a frame that no other frame needs, unless it opens a third of a second."""
     with av.open(path) as container:
-        codec = container.streams.video[0].codec_context
-        codec.thread_count, codec.skip_frame, codec.options = 1, "NONREF", {"skip_loop_filter": "all"}
-        return sum(1 for _ in container.decode())
+        video, frames = container.streams.video[0], 0
+        codec, thirds = video.codec_context, 3 * float(video.time_base)
+        codec.thread_count, codec.options = 1, {"skip_loop_filter": "all"}
+        for packet in container.demux(video, *container.streams.audio):
+            if packet.stream is video and packet.pts is not None:
+                wanted = int(packet.pts * thirds) > int((packet.pts - packet.duration) * thirds)
+                codec.skip_frame = "DEFAULT" if wanted else "NONREF"
+            frames += len(packet.decode())
+        return frames
 
 
 def in_a_pool(call, paths):

@@ -9,6 +9,7 @@ set:
   standardise: true
   passage_seconds: 3
   epochs: 60
+  patience: 10
   averaging: 0.85
 space:
   filters: [16, 32, 64, 128]

@@ -51,7 +51,7 @@ def main(arguments: list[str] | None = None, *, as_job: bool = False) -> int:
 
 
 def program(arguments: list[str] | None = None, *, as_job: bool = False) -> int:
-    """`main` in a process of its own. Collecting the libraries' objects, meanwhile or at the end, would cost seconds."""
+    """`main` in a process of its own. Collecting the libraries' objects, now or at exit, would cost seconds."""
     statuses: list[int] = []
     atexit.register(_leave, statuses)  # the first one in runs last, so every library's own clean-up comes before
     gc.set_threshold(100_000)

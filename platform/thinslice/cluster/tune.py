@@ -28,7 +28,7 @@ from thinslice.store.trials import FAILED, FINISHED, Ledger
 from thinslice.training.plan import Plan
 
 RESTARTS = 2
-FIRST_CUT, KEPT_ONE_IN = 1 / 12, 4  # so trials are cut after a twelfth of their epochs, and again after a third
+FIRST_CUT, KEPT_ONE_IN = 1 / 30, 4  # so trials of 60 epochs are cut after 2, 8 and 32
 
 Planner = Callable[[dict[str, Any]], Plan]
 
