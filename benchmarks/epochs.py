@@ -8,7 +8,7 @@ import plain
 import torch
 import torch.nn.functional as F
 from PIL import Image
-from timing import race, race_apart
+from timing import race, race_apart, show
 from torch.utils.data import DataLoader, TensorDataset
 
 from thinslice.config.recipe import load_recipe
@@ -66,7 +66,8 @@ def our_epochs(config, changes, examples, epochs):
 def plain_gram(place="cpu"):
     examples, network = gram_examples(), plain.PlainGram(TRAITS).to(best_device())
     clips = torch.from_numpy(np.stack([example["audio"].values for example in examples])).float()
-    dataset = TensorDataset(clips.to(place), torch.from_numpy(labels_for(examples)).to(place))
+    labels = torch.from_numpy(labels_for(examples))
+    dataset = TensorDataset(clips.to(place), (labels - labels.mean(0)).to(place))  # ours starts from the mean too
     loader = DataLoader(dataset, 16, True, pin_memory=GPU and place == "cpu")
     optimizer = torch.optim.Adam(network.parameters(), 1e-4, weight_decay=1e-4)
     return lambda: [plain.epoch(network, optimizer, loader, F.mse_loss) for _ in range(GRAM_EPOCHS)][-1]
@@ -98,7 +99,7 @@ def compare(config, clips, baselines, make_examples, epochs, rounds):
     rivals = {f"thinslice, {name}": partial(ours, config, make_examples, epochs, name) for name in precisions}
     title = f"{config}: {epochs} epochs of {clips}, set-up included, on {best_device()}"
     losses = race_apart(title, baselines | rivals, rounds)
-    print("  training loss at the end:", ", ".join(f"{loss:.4f}" for loss in losses.values()))
+    show("training loss at the end", losses)
 
 
 def gram(options):

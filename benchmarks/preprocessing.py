@@ -105,10 +105,10 @@ def preprocess(options):
         rivals = {
             "process pool": partial(in_a_pool, partial(plain_features, options.face_model, folder), paths),
             "thinslice": partial(thinslice, table, options.face_model, folder),
-            "decoding alone": partial(in_a_pool, decode_only, paths),
-            "thinslice on one core": partial(
+            "the same on one core": partial(
                 thinslice, table, options.face_model, folder, str(min(os.sched_getaffinity(0)))
             ),
+            "decoding alone": partial(in_a_pool, decode_only, paths),
         }
         answers = race(f"preprocess: {len(paths)} videos, start-up included", rivals, options.rounds, warm_up=False)
         print(f"  face crops: {answers['process pool']} by the pool, {faces_in(answers['thinslice'])} by thinslice")

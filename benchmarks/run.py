@@ -24,19 +24,23 @@ NEEDS = {
 }
 
 
+def videos_in(folder):
+    if not (videos := sorted(Path(folder).glob("*.mp4"))):
+        raise argparse.ArgumentTypeError(f"there is no .mp4 file in {folder}")
+    return videos
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=", ".join(BENCHMARKS))
-    parser.add_argument(
-        "--videos",
-        type=lambda folder: sorted(Path(folder).glob("*.mp4")),
-        help="a folder of real 720p clips of about 15 s",
-    )
+    parser.add_argument("--videos", type=videos_in, help="a folder of real 720p clips of about 15 s")
     parser.add_argument("--face-model", help="YuNet's ONNX file")
     parser.add_argument("--corpus", help="rated speech in clips of 10 s, such as the SSPNet folder")
     parser.add_argument("--files", type=int, default=200, help="to preprocess")
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
+    if unknown := set(options.names) - set(BENCHMARKS):
+        parser.error(f"there is no benchmark {min(unknown)}. There are {', '.join(BENCHMARKS)}.")
     for name in options.names or BENCHMARKS:
         if lacking := [option for option in NEEDS.get(name, ()) if not getattr(options, option)]:
             print(f"\n{name}: skipped, since it needs --{lacking[0].replace('_', '-')}")

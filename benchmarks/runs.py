@@ -12,7 +12,7 @@ from functools import partial
 import epochs
 import torch
 import torch.distributed as dist
-from timing import processes, race
+from timing import processes, race, show
 
 from thinslice.config.recipe import load_recipe
 from thinslice.corpus.reading import read_corpus
@@ -64,7 +64,7 @@ def overhead(options):
             "the loop, bare": lambda: apart(bare, corpus, home(), {}),
         }
         answers = race("overhead: paper-gram, from stored features", rivals, options.rounds, warm_up=False)
-    print("  test r:", ", ".join(f"{r:.4f}" for r in answers.values()))
+    show("test r", answers)
 
 
 _worker = []
@@ -93,7 +93,7 @@ def workers(options):
             done.result()
         rivals = {
             "one worker on one core": partial(on_each, [alone], _work),
-            "two workers, a core each": partial(on_each, [first, second], _work),
+            "thinslice, two workers": partial(on_each, [first, second], _work),
         }
         losses = race("workers: a paper-joint epoch of 64 clips of 4 to 20 s", rivals, options.rounds)
-    print("  training loss at the end:", ", ".join(f"{loss:.4f}" for loss in losses.values()))
+    show("training loss at the end", losses)

@@ -1,5 +1,6 @@
 """Time rivals in turns, on the same cores."""
 
+import itertools
 import multiprocessing
 import statistics
 import time
@@ -12,7 +13,8 @@ _prepared = []
 
 
 def race(title: str, rivals: dict[str, Callable[[], object]], rounds: int, warm_up: bool = True) -> dict[str, object]:
-    """Print each rival's median time, and how many times longer the first one takes. Returns their last answers."""
+    """Print each rival's median time, and how each of ours compares with the others. Returns their last answers."""
+    print(f"\n{title}; rounds: {rounds}", flush=True)
     answers = {name: call() for name, call in rivals.items()} if warm_up else {}
     times: dict[str, list[float]] = {name: [] for name in rivals}
     for _ in range(rounds):
@@ -20,13 +22,21 @@ def race(title: str, rivals: dict[str, Callable[[], object]], rounds: int, warm_
             started = time.perf_counter()
             answers[name] = call()
             times[name].append(time.perf_counter() - started)
-    print(f"\n{title} ({rounds} rounds)")
-    first = next(iter(times.values()))
     for name, own in times.items():
-        ratios = [theirs / ours for theirs, ours in zip(first, own, strict=True)]
-        spread = f"{statistics.median(ratios):5.2f}x ({min(ratios):.2f} to {max(ratios):.2f})"
-        print(f"  {name:<32}{statistics.median(own):8.2f} s  {spread if own is not first else ''}", flush=True)
+        print(f"  {name:<32}{_spread(own, ' s')}")
+    ours = [name for name in rivals if name.startswith("thinslice")]
+    for name, other in itertools.product(ours, (name for name in rivals if name not in ours)):
+        ratios = [theirs / own for theirs, own in zip(times[other], times[name], strict=True)]
+        print(f"  the speed of [{name}] over [{other}]: {_spread(ratios, 'x')}", flush=True)
     return answers
+
+
+def _spread(values: list[float], unit: str) -> str:
+    return f"{statistics.median(values):.2f}{unit}" + f" ({min(values):.2f} to {max(values):.2f})" * (len(values) > 1)
+
+
+def show(what: str, answers: dict[str, float]) -> None:
+    print(f"  {what}:", "; ".join(f"{name} {value:.4f}" for name, value in answers.items()))
 
 
 def processes(count: int = 1) -> ProcessPoolExecutor:
