@@ -4,6 +4,8 @@ import errno
 import json
 import os
 import signal
+import subprocess
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -104,3 +106,13 @@ def test_a_full_disk_leaves_the_old_file_and_no_part_of_the_new(tmp_path):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert failure.value.errno == errno.EFBIG and [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
+
+
+@pytest.mark.parametrize(
+    ("ending", "status", "message"),
+    [("--json >/dev/full", 1, "No space left"), (">/dev/full", 1, "No space left"), (">&-", 0, "")],
+)
+def test_output_that_cannot_be_written_gives_no_traceback(corpus, ending, status, message):
+    command = ["sh", "-c", f'"$@" {ending}', "-", sys.executable, "-m", "thinslice", "check", corpus]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == status and message in done.stderr and done.stderr.count("\n") == status, done.stderr

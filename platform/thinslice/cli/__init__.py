@@ -8,7 +8,8 @@ import math
 import os
 import signal
 import sys
-from contextlib import redirect_stdout, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
 from typing import Any
 
 from thinslice.cli.parser import parse
@@ -27,22 +28,23 @@ def main(arguments: list[str] | None = None, *, as_job: bool = False) -> int:
         command, as_json = options.pop("command"), options.pop("json", False)
         with redirect_stdout(sys.stderr):
             result = _call(command, options, as_job)
-        if as_json:
-            print(json.dumps(_without_nan(result)))
-        else:
-            from thinslice.cli.show import SHOWS
+        with _output():
+            if as_json:
+                print(json.dumps(_without_nan(result)))
+            else:
+                from thinslice.cli.show import SHOWS
 
-            SHOWS[command](result, options)
+                SHOWS[command](result, options)
         return 2 if result.get("errors") else 0
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except (InputError, Failure, OSError) as error:
         if "THINSLICE_TRACEBACK" in os.environ:
             raise
         say(f"thinslice: {error}")
         if "--json" in arguments:
-            print(json.dumps({"error": str(error)}))
+            with suppress(OSError), _output():
+                print(json.dumps({"error": str(error)}))
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -50,21 +52,25 @@ def main(arguments: list[str] | None = None, *, as_job: bool = False) -> int:
         return INTERRUPTED
 
 
+@contextmanager
+def _output() -> Iterator[None]:
+    """Write it all out now. If it cannot be written, drop the rest, so that the failure is reported once."""
+    try:
+        yield
+        print(end="", flush=True)
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise
+
+
 def program(arguments: list[str] | None = None, *, as_job: bool = False) -> int:
     """`main` in a process of its own. Collecting the libraries' objects, now or at exit, would cost seconds."""
     statuses: list[int] = []
-    atexit.register(_leave, statuses)  # the first one in runs last, so every library's own clean-up comes before
+    # The first one in runs last, so every library's own clean-up comes before.
+    atexit.register(lambda: statuses and os._exit(statuses[0]))
     gc.set_threshold(100_000)
     statuses.append(main(arguments, as_job=as_job))
     return statuses[0]
-
-
-def _leave(statuses: list[int]) -> None:
-    if statuses:
-        with suppress(BrokenPipeError):
-            sys.stdout.flush()
-            sys.stderr.flush()
-        os._exit(statuses[0])
 
 
 def job(command: str, *presets: str) -> int:
