@@ -3,6 +3,9 @@ import pytest
 from support import TINY_GRAM, TINY_JOINT
 
 import thinslice
+from thinslice.cluster.search import LedgerSearcher
+from thinslice.config.sweep import load_sweep
+from thinslice.store.trials import Ledger
 
 
 def children(result):
@@ -22,6 +25,18 @@ def test_optuna_with_asha_and_a_larger_budget_later(corpus, home):
     assert winner["status"] == "winner" and second["winner"]["learning_rate"] == winner["learning_rate"]
     assert "leads the runner-up" in second["verdict"][-1]
     assert thinslice.load(second["model"], home=home).manifest.blueprint.recipe.learning_rate == winner["learning_rate"]
+
+
+def test_progress_moves_with_each_epoch_of_a_running_trial(tmp_path):
+    seen = []
+    sweep = load_sweep("gram", {"trials": 2})
+    searcher = LedgerSearcher(sweep, Ledger(str(tmp_path)), 0, lambda: seen.append(searcher.progress(10)))
+    searcher.suggest("first")
+    searcher.on_trial_result("first", {"epoch": 2, "r": float("nan")})
+    searcher.on_trial_result("first", {"epoch": 5, "r": 0.25})
+    searcher.on_trial_complete("first")
+    assert [share for share, _ in seen] == [0.1, 0.25, 0.5]
+    assert seen[1][1] == "0 done, 1 running, to epoch 5, best validation r 0.250"
 
 
 def test_a_trial_that_diverges_or_runs_out_of_memory_fails_alone(corpus, home, tmp_path):

@@ -15,18 +15,19 @@ RANDOM_FIRST = 8
 
 
 class LedgerSearcher(Searcher):
-    def __init__(self, sweep: Sweep, ledger: Ledger, seed: int, ended: Callable[[], None]) -> None:
+    def __init__(self, sweep: Sweep, ledger: Ledger, seed: int, moved: Callable[[], None]) -> None:
         super().__init__("r", "max")
-        self.sweep, self.ledger, self.seed, self.ended = sweep, ledger, seed, ended
+        self.sweep, self.ledger, self.seed, self.moved = sweep, ledger, seed, moved
         trials = ledger.trials()
         self.unfinished = [trial for trial in trials if trial.status == RUNNING]
         self.done = [trial for trial in trials if trial.status != RUNNING]
         self.suggested = len(trials)
         self.numbers: dict[str, int] = {}
+        self.running: dict[str, dict[str, Any]] = {}  # the latest result of each
         self.started = time.monotonic() - ledger.seconds_spent()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in self.__dict__.items() if name != "ended"}
+        return {name: value for name, value in self.__dict__.items() if name != "moved"}
 
     def suggest(self, trial_id: str) -> dict[str, int] | str:
         if self.unfinished:
@@ -41,6 +42,10 @@ class LedgerSearcher(Searcher):
         self.numbers[trial_id] = trial.number
         return {"number": trial.number}
 
+    def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
+        self.running[trial_id] = result
+        self.moved()
+
     def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
         trial = self.ledger.read(self.numbers[trial_id])
         out_of_time = self.sweep.share_of_time(time.monotonic() - self.started) >= 1
@@ -49,8 +54,19 @@ class LedgerSearcher(Searcher):
             trial.error = "its worker kept dying, as when memory runs out" if error else ""
             self.ledger.write(trial)
         self.done.append(trial)
+        self.running.pop(trial_id, None)
         self.note_time()
-        self.ended()
+        self.moved()
+
+    def progress(self, longest: int) -> tuple[float, str]:
+        """The share of the budget that is spent, and a few words. `longest` is the most epochs that a trial has."""
+        epochs = [result["epoch"] for result in self.running.values()]
+        scores = [trial.r for trial in self.done if trial.status != FAILED]
+        scores = [r for r in (*scores, *(result["r"] for result in self.running.values())) if not math.isnan(r)]
+        trials = len(self.done) + sum(epochs) / max(1, longest)
+        share = max(trials / self.sweep.most_trials, self.sweep.share_of_time(time.monotonic() - self.started))
+        words = f"{len(self.done)} done" + (f", {len(epochs)} running, to epoch {max(epochs)}" if epochs else "")
+        return share, words + (f", best validation r {max(scores):.3f}" if scores else "")
 
     def note_time(self) -> None:
         self.ledger.note_seconds(time.monotonic() - self.started)

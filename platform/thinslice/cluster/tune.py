@@ -104,14 +104,8 @@ def run_sweep(
         min(feature_memory(recipe), 0.6 * ray.cluster_resources()["object_store_memory"] / len(capacity.cpus)),
     )
     features.fill()
-
-    def ended() -> None:
-        scores = [trial.r for trial in searcher.done if trial.status != FAILED and trial.r == trial.r]
-        share = max(len(searcher.done) / sweep.most_trials, sweep.share_of_time(ledger.seconds_spent()))
-        update(share, f"{len(searcher.done)} done" + (f", best validation r {max(scores):.3f}" if scores else ""))
-
-    searcher = LedgerSearcher(sweep, ledger, recipe.seed, ended)
     longest = max(other.epochs for other in sweep.sample_recipes())
+    searcher: LedgerSearcher = LedgerSearcher(sweep, ledger, recipe.seed, lambda: update(*searcher.progress(longest)))
     # A grid is asked for in order to see every point, so only a search stops trials early.
     scheduler = (
         ASHAScheduler("epoch", "r", "max", longest + 1, max(2, round(FIRST_CUT * longest)), KEPT_ONE_IN)
