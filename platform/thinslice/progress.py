@@ -29,8 +29,11 @@ def some(names: list[str], most: int = 5) -> str:
 
 
 @contextmanager
-def stage(title: str, *, may_end_early: bool = False) -> Iterator[Update]:
-    """Yield `update(share_done, detail)`. A terminal shows a bar, a log a line now and then; both get the time."""
+def stage(title: str, *, may_end_early: bool = False, may_resume: bool = False) -> Iterator[Update]:
+    """Yield `update(share_done, detail)`. A terminal shows a bar, a log a line now and then; both get the time.
+
+    The pace counts from the start, since workers finish in waves. Where work may resume, it counts from the first news.
+    """
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
@@ -40,12 +43,12 @@ def stage(title: str, *, may_end_early: bool = False) -> Iterator[Update]:
     bar = Progress(*columns, text, console=console, transient=True, redirect_stdout=False)
     task = bar.add_task("starting", total=1)
     started, latest, ended = time.monotonic(), "working", threading.Event()
-    first: tuple[float, float] | None = None
+    first = None if may_resume else (started, 0.0)
 
     def update(share: float, detail: str) -> None:
         nonlocal first, latest
         now = time.monotonic()
-        first = first or (now, share)  # start-up and resumed work say nothing of the pace
+        first = first or (now, share)
         if first[1] < share < 1:
             left = (now - first[0]) * (1 - share) / (share - first[1])
             detail += f", {'up to' if may_end_early else 'about'} {duration(left)} left"

@@ -18,6 +18,8 @@ from thinslice.features.recording import Recording, Request, Sound
 
 STALL_SECONDS = 60  # without a packet
 MAX_MEMORY = 6 << 30
+# glibc would hand each freed picture back to the kernel, to be faulted in again.
+SETTINGS = {"OPENBLAS_NUM_THREADS": "1", "MALLOC_TOP_PAD_": str(64 << 20), "MALLOC_MMAP_THRESHOLD_": str(32 << 20)}
 
 
 class Decoder:
@@ -30,7 +32,7 @@ class Decoder:
 
     def _start(self) -> None:
         self.channel, theirs = socket.socketpair()
-        environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": str(Path(__file__).parents[2])}
+        environment = {**os.environ, **SETTINGS, "PYTHONPATH": str(Path(__file__).parents[2])}
         with theirs:
             self.child = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__, str(self.stall_seconds)],

@@ -150,5 +150,5 @@ def carry_out(run: Run, home: Home, title: str = "Training") -> None:
         say(f"{title} goes on from its last checkpoint.")
     from thinslice.cluster.train import run_on_workers
 
-    with stage(title, may_end_early=run.plan.blueprint.recipe.patience > 0) as update:
+    with stage(title, may_end_early=run.plan.blueprint.recipe.patience > 0, may_resume=True) as update:
         run_on_workers(run.plan, home, update)

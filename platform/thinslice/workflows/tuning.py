@@ -101,7 +101,7 @@ def _search(sweep: Sweep, recipe: Recipe, planner: _Planner, ledger: Ledger) -> 
         from thinslice.cluster.tune import run_sweep
 
         locations = [location for prepared in planner.prepared.values() for location in prepared.locations]
-        with stage("Trying recipes", may_end_early=sweep.search == "optuna") as update:
+        with stage("Trying recipes", may_end_early=sweep.search == "optuna", may_resume=True) as update:
             run_sweep(sweep, recipe, planner, locations, ledger, planner.home, update)
     return [
         dataclasses.replace(trial, status=OUT_OF_TIME) if trial.status == RUNNING else trial
