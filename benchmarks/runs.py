@@ -45,7 +45,9 @@ def apart(call, *arguments):
 
 def plan_of(corpus, home, changes):
     clips, recipe = read_corpus(corpus), load_recipe("paper-gram", changes)
-    return make_run(prepare(clips, extraction_for(clips, recipe), recipe, Home(home)), recipe, Home(home)).plan
+    return make_run(
+        prepare(clips, extraction_for(clips, recipe, Home(home)), recipe, Home(home)), recipe, Home(home)
+    ).plan
 
 
 def bare(corpus, home, changes):

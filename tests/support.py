@@ -104,7 +104,7 @@ def rows_of(corpus):
 
 def run_of(corpus, home, config, changes, traits=(), scale=None):
     recipe, clips = load_recipe(config, changes), read_corpus(corpus, traits, scale)
-    return make_run(prepare(clips, extraction_for(clips, recipe), recipe, Home(home)), recipe, Home(home))
+    return make_run(prepare(clips, extraction_for(clips, recipe, Home(home)), recipe, Home(home)), recipe, Home(home))
 
 
 def fit_here(run, memory=1e9):
@@ -136,7 +136,8 @@ def stills(seconds=3.0, fps=6, looks=None, size=(256, 192)):
 
 def write_media(
     path, pictures=(), sounds=(), *, fps=6, times=None, video="libx264", pixels="yuv420p", audio="aac", rate=16_000,
-    layout="mono", rotation=0, aspect=None, audio_times=None, options=None, container=None, video_options=None,
+    layout="mono", rotation=0, mirrored=False, aspect=None, audio_times=None, options=None, container=None,
+    video_options=None,
 ):  # fmt: skip
     """`sounds` has one array for each track, (samples,) or (channels, samples), at 16 kHz."""
     with open(path, "w+b") as file, av.open(file, "w", format=container, options=options or {}) as out:
@@ -148,8 +149,8 @@ def write_media(
                 stream.codec_context.time_base = Fraction(1, 1000)
             if aspect:
                 stream.codec_context.sample_aspect_ratio = aspect
-            if rotation:
-                stream.set_display_rotation(rotation)
+            if rotation or mirrored:
+                stream.set_display_rotation(rotation, hflip=mirrored)
         tracks = [out.add_stream(audio, rate, layout=layout) for _ in sounds]
         packets = []
         for number, picture in enumerate(pictures):

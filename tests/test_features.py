@@ -34,6 +34,7 @@ from thinslice.corpus.reading import read_corpus
 from thinslice.features.recording import Sound
 from thinslice.features.resolve import resolve
 from thinslice.features.spec import Extraction, Row
+from thinslice.features.speech import spoken_words
 from thinslice.models import hub, sources
 from thinslice.store.examples import Examples
 from thinslice.store.home import Home
@@ -218,3 +219,24 @@ def test_real_speech_is_transcribed_in_its_language_and_past_30_seconds(tmp_path
     row = transcript(write_media(tmp_path / "a.flac", sounds=[np.concatenate(waves)], audio="flac"))
     assert row.seconds > 39 and row.language == "en"
     assert all(words in row.text for words in ("hard workout", "another video", "Christmas", "question was from"))
+
+
+@pytest.mark.parametrize(
+    ("caption", "words"),
+    [
+        ("♪ Hello, I am Ada.", "Hello, I am Ada."),
+        ("♪♪ Hello. ♪♪ Goodbye.", "Hello. Goodbye."),
+        ("♪ la la ♪ ♪ la ♪ Hello. [Applause]", "Hello."),
+    ],
+)
+def test_speech_after_music_is_kept(caption, words):
+    assert spoken_words(caption) == words
+
+
+@needs_data
+def test_speech_with_more_tokens_than_the_limit_is_transcribed_to_its_end(monkeypatch):
+    path = DATA / "sspnet/Audio_clips/cut_feb0101-guest-1-5.wav"
+    whole = transcript(path).text
+    monkeypatch.setattr("thinslice.features.speech.MAX_TOKENS", 30)
+    assert len(hub.tokenizer(sources.pin("openai/whisper-base", "speech")).encode(whole)) > 40
+    assert len(transcript(path).text) > 0.85 * len(whole)

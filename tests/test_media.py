@@ -12,7 +12,7 @@ import pytest
 from support import DATA, PLAIN, features, needs_data, speech, stills, wait_until, write_media
 
 from thinslice.demo.media import Looks, draw_face, portrait
-from thinslice.errors import Unreadable
+from thinslice.errors import Transient
 from thinslice.features.decoder import Decoder
 from thinslice.features.recording import Request
 from thinslice.features.spec import Extraction, why_unusable
@@ -74,6 +74,14 @@ VIDEOS = {
         }
         for turn in (90, 180, 270)
     },
+    **{
+        f"mirrored and turned {turn}": lambda turn=turn: {
+            "pictures": [np.rot90(still[:, ::-1], -turn // 90) for still in stills()],
+            "rotation": turn,
+            "mirrored": True,
+        }
+        for turn in (0, 90, 180, 270)
+    },
     "wide pixels": lambda: {
         "pictures": [cv2.resize(still, (128, 192), interpolation=cv2.INTER_AREA) for still in stills()],
         "aspect": Fraction(2),
@@ -100,6 +108,35 @@ def test_videos(plain, tmp_path, kind):
     assert distance(rows, plain) < 12
 
 
+@pytest.mark.parametrize("turns", [1, 2, 3])
+def test_a_picture_that_lies_on_its_side_without_saying_so_is_turned(plain, tmp_path, turns):
+    rows = features(write_media(tmp_path / "a.mp4", [np.rot90(still, turns) for still in stills()]))
+    assert len(rows["faces"].images) == 9 and distance(rows, plain) < 12 and "was turned" in rows["faces"].note
+
+
+def hdr(picture, transfer):
+    """A BT.709 picture as a BT.2100 signal, with its white at the reference white of 203 cd/m² (ITU-R BT.2408)."""
+    to_bt2020 = np.array([[0.6274, 0.3293, 0.0433], [0.0691, 0.9195, 0.0114], [0.0164, 0.0880, 0.8956]])
+    light = 203 * (picture / 255) ** 2.4 @ to_bt2020.T
+    if transfer == 16:  # PQ
+        power = (light / 10_000) ** 0.1593017578125
+        return ((0.8359375 + 18.8515625 * power) / (1 + 18.6875 * power)) ** 78.84375
+    scene = light / 1000 * (light @ [0.2627, 0.6780, 0.0593] / 1000)[..., None] ** (1 / 1.2 - 1)
+    return np.where(scene <= 1 / 12, np.sqrt(3 * scene), 0.17883277 * np.log(abs(12 * scene - 0.28466892)) + 0.55991073)
+
+
+@pytest.mark.parametrize("transfer", [16, 18], ids=["PQ", "HLG"])
+def test_hdr_is_tone_mapped(plain, tmp_path, transfer):
+    signal = av.VideoFrame.from_ndarray((65535 * hdr(stills()[0], transfer)).astype(np.uint16), "rgb48le")
+    with av.open(tmp_path / "a.mp4", "w") as out:
+        stream = out.add_stream("libx265", 6, options={"x265-params": "log-level=none"}, width=256, height=192)
+        stream.pix_fmt, stream.color_trc, stream.color_primaries, stream.colorspace = "yuv420p10le", transfer, 9, 9
+        for _ in range(18):
+            out.mux(stream.encode(signal.reformat(format="yuv420p10le", dst_colorspace=9, dst_color_range=1)))
+        out.mux(stream.encode())
+    assert distance(features(tmp_path / "a.mp4"), plain) < 12
+
+
 def test_the_same_moments_are_taken_whatever_frames_the_decoder_may_skip(tmp_path):
     frames = [portrait(Looks(wall=(130 + n, 180, 175))) for n in range(90)]
     walls = [
@@ -121,7 +158,8 @@ def test_a_size_that_changes_and_a_start_without_a_keyframe(plain, tmp_path):
     with open(first, "rb") as head, open(second, "rb") as tail:
         (tmp_path / "both.ts").write_bytes(head.read()[188 * 6 :] + tail.read())
     rows = features(tmp_path / "both.ts")
-    assert 14 <= len(rows["faces"].images) <= 18 and distance(rows, plain) < 12
+    assert 14 <= len(rows["faces"].images) <= 18 and distance(rows, plain) < 12 and "second" not in rows["faces"].note
+    assert len(features(tmp_path / "both.ts", face_region=(48, 0, 208, 192))["faces"].images) >= 14
 
 
 def test_an_edit_list_hides_what_it_cuts(plain, tmp_path):
@@ -152,6 +190,14 @@ def test_sounds(plain, tmp_path, name):
     assert (rows["faces"].problem, rows["logmel"].note) == ("no video track", "")
     assert rows["logmel"].seconds == pytest.approx(3, abs=0.1)
     assert np.abs(spectrum(rows) - spectrum(plain)).mean() < 0.2
+
+
+@pytest.mark.parametrize("noise", [0, 0.001])
+def test_a_silent_default_track_gives_way_to_one_with_sound(plain, tmp_path, noise):
+    path = write_media(tmp_path / "a.mkv", sounds=[np.random.default_rng(0).normal(0, noise, len(SOUND)), SOUND])
+    rows = features(path)
+    assert np.abs(spectrum(rows) - spectrum(plain)).mean() < 0.2 and "track 2 was used" in rows["logmel"].note
+    assert "track 2" not in features(path, audio="track 1")["logmel"].note
 
 
 def test_a_gap_in_the_audio_is_silence(tmp_path):
@@ -220,10 +266,17 @@ def test_a_late_passage_is_found_by_seeking(plain, tmp_path):
         ("a.mp4", {"options": {"movflags": "frag_keyframe+empty_moov"}}),
         ("a.mkv", {}),
         ("a.wav", {"audio": "pcm_s16le"}),
+        ("a.w64", {"audio": "pcm_s16le"}),
+        ("a.aiff", {"audio": "pcm_s16be"}),
+        ("a.flac", {"audio": "flac"}),
+        ("a.mp3", {"audio": "libmp3lame"}),
+        ("a.opus", {"audio": "libopus", "rate": 48_000}),
+        ("a.ogg", {"audio": "flac"}),
     ],
 )
 def test_a_truncated_file_is_used_and_says_so(tmp_path, name, options):
     path = write_media(tmp_path / name, sounds=[speech(8)], **options)
+    assert features(path)["logmel"].note == ""
     os.truncate(path, os.path.getsize(path) // 2)
     row = features(path)["logmel"]
     assert 2.5 < row.seconds < 5 and "cut short" in row.note
@@ -257,8 +310,11 @@ def test_a_hang_or_a_crash_costs_one_clip(tmp_path):
     good, decoder = Request(write_media(tmp_path / "a.m4a", sounds=[SOUND]), sound=True), Decoder(stall_seconds=1)
     os.mkfifo(tmp_path / "stuck")  # opening it blocks for ever
     stuck = Request(str(tmp_path / "stuck"), sound=True)
-    with pytest.raises(Unreadable, match="hung"):
+    with pytest.raises(Transient, match="hung"):
         decoder(stuck)
+    assert decoder(good).sound.samples >= len(SOUND)
+
+    decoder.child.send_signal(signal.SIGALRM)  # as when the machine stalls once
     assert decoder(good).sound.samples >= len(SOUND)
 
     def crash_twice():
@@ -268,7 +324,7 @@ def test_a_hang_or_a_crash_costs_one_clip(tmp_path):
             wait_until(lambda child=child: decoder.child is not child)
 
     threading.Thread(target=crash_twice).start()
-    with pytest.raises(Unreadable, match="crashed"):
+    with pytest.raises(Transient, match="crashed"):
         decoder(stuck)
     assert decoder(good).sound.samples >= len(SOUND)
 
@@ -295,6 +351,16 @@ def test_a_thousand_corruptions_give_features_or_a_reason(tmp_path):
             assert np.isfinite(rows["logmel"].values).all()
             usable += 1
     assert 200 < usable < 1000
+
+
+@needs_data
+@pytest.mark.parametrize("turns", range(4))
+def test_yunet_turns_a_real_face_upright(tmp_path, turns):
+    yunet = Extraction(PLAIN.inputs, {}, (DATA / "models/yunet_s_640_640.onnx").read_bytes())
+    with av.open(DATA / "media/talking-head-bbaf2n.mpg") as container:
+        frames = [np.rot90(frame.to_ndarray(format="rgb24"), turns) for frame in container.decode(video=0)][:12]
+    row = features(write_media(tmp_path / "a.mp4", frames), yunet)["faces"]
+    assert len(row.images) == 6 and bool(row.note) == bool(turns)
 
 
 @needs_data

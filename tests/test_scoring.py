@@ -148,7 +148,7 @@ def test_a_model_never_scores_with_another_detector_or_format(trained, tmp_path)
     assert sorted(os.listdir(folder)) == ["model.json", "weights.safetensors"]
     assert b"generated-" not in (folder / "model.json").read_bytes()
     manifest = json.loads((folder / "model.json").read_text())
-    for change, message in (({"detector": "yunet-0"}, "face detector"), ({"format": 2}, "Upgrade")):
+    for change, message in (({"detector": "yunet-0"}, "face detector"), ({"format": 99}, "Upgrade")):
         (folder / "model.json").write_text(json.dumps(manifest | change))
         with pytest.raises(thinslice.InputError, match=message):
             thinslice.load(folder)

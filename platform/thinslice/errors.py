@@ -1,4 +1,4 @@
-"""The three ways in which work goes wrong."""
+"""The ways in which work goes wrong."""
 
 
 class InputError(ValueError):
@@ -11,3 +11,11 @@ class Failure(RuntimeError):
 
 class Unreadable(Exception):
     """One recording cannot be used. It becomes a reject, and the rest go on."""
+
+
+class Transient(Unreadable):
+    """The cause may lie with the machine and not the recording, so it is never stored, and the next run tries again."""
+
+
+class Damaged(InputError):
+    """A file that thinslice stored is not as it was written. The message names the file and the remedy."""

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import posixpath
+import re
 import shutil
 import tempfile
 import time
@@ -12,11 +13,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, wraps
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import IO, Any, ParamSpec, TypeVar
 
 from pyarrow import fs
 
-from thinslice.errors import Failure
+from thinslice.errors import Damaged, Failure
 
 Place = str | os.PathLike[str]
 P = ParamSpec("P")
@@ -79,29 +80,72 @@ def patient(call: Callable[P, T]) -> Callable[P, T]:
 
 
 @patient
-def info(place: str) -> fs.FileInfo:
+def _remote_type(place: str) -> fs.FileType:
     system, path = locate(place)
-    return system.get_file_info(path)
+    return system.get_file_info(path).type
 
 
-def exists(place: str) -> bool:
-    return info(place).type != fs.FileType.NotFound
+# On a disk these use Python's own calls, since pyarrow refuses a name that is not UTF-8.
+
+
+def is_file(place: str) -> bool:
+    return _remote_type(place) == fs.FileType.File if is_remote(place) else Path(place).is_file()
 
 
 def is_folder(place: str) -> bool:
-    return info(place).type == fs.FileType.Directory
+    return _remote_type(place) == fs.FileType.Directory if is_remote(place) else Path(place).is_dir()
+
+
+def exists(place: str) -> bool:
+    return _remote_type(place) != fs.FileType.NotFound if is_remote(place) else Path(place).exists()
+
+
+def is_writable(place: str) -> bool:
+    """Whether a file can be made there, as far as can be told without trying."""
+    if is_remote(place):
+        return True
+    folder = next(parent for parent in Path(place).parents if parent.exists())
+    return not os.path.isdir(place) and folder.is_dir() and os.access(folder, os.W_OK)
+
+
+def open_input(place: str) -> IO[bytes]:
+    if is_remote(place):
+        system, path = locate(place)
+        return system.open_input_file(path)
+    return open(place, "rb")
 
 
 @patient
-def listing(folder: str, *, deep: bool = False, folders: bool = False) -> list[str]:
-    """The files (or the folders) in a folder, sorted, without hidden ones. A missing folder is empty."""
+def listing(folder: str, *, deep: bool = False, folders: bool = False, hidden: bool = False) -> list[str]:
+    """The files in a folder, sorted. A missing folder is empty.
+
+    Args:
+        folder: The folder.
+        deep: Look into its subfolders too.
+        folders: List its folders instead of its files.
+        hidden: Include names that start with a dot.
+    """
     if not is_folder(folder):
         return []
+    entries = _remote_entries(folder, deep) if is_remote(folder) else _local_entries(folder, deep)
+    names = (name for name, is_directory in entries if is_directory == folders)
+    return sorted(posixpath.join(folder, name) for name in names if hidden or "/." not in f"/{name}")
+
+
+def _remote_entries(folder: str, deep: bool) -> Iterator[tuple[str, bool]]:
     system, path = locate(folder)
-    kind = fs.FileType.Directory if folders else fs.FileType.File
-    entries = system.get_file_info(fs.FileSelector(path, recursive=deep))
-    names = (entry.path[len(path) :].lstrip("/") for entry in entries if entry.type == kind)
-    return sorted(posixpath.join(folder, name) for name in names if "/." not in f"/{name}")
+    for entry in system.get_file_info(fs.FileSelector(path, recursive=deep)):
+        yield entry.path[len(path) :].lstrip("/"), entry.type == fs.FileType.Directory
+
+
+def _local_entries(folder: str, deep: bool, above: frozenset[str] = frozenset()) -> Iterator[tuple[str, bool]]:
+    """Each entry's name, and whether it is a folder. Links are followed, unless they lead back to a folder `above`."""
+    above |= {os.path.realpath(folder)}
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            yield entry.name, entry.is_dir()
+            if deep and entry.is_dir() and os.path.realpath(entry) not in above:
+                yield from ((f"{entry.name}/{name}", kind) for name, kind in _local_entries(entry.path, deep, above))
 
 
 @patient
@@ -117,9 +161,8 @@ def stamp(place: str) -> tuple[int, str]:
 
 @patient
 def content_hash(place: str) -> str:
-    system, path = locate(place)
     hasher = hashlib.sha256()
-    with system.open_input_stream(path, compression=None) as stream:
+    with open_input(place) as stream:
         while block := stream.read(1 << 22):
             hasher.update(block)
     return hasher.hexdigest()[:24]
@@ -127,8 +170,7 @@ def content_hash(place: str) -> str:
 
 @patient
 def read(place: str) -> bytes:
-    system, path = locate(place)
-    with system.open_input_file(path) as stream:
+    with open_input(place) as stream:
         return stream.read()
 
 
@@ -152,8 +194,17 @@ def write(place: str, content: bytes | memoryview) -> None:
         draft.unlink(missing_ok=True)
 
 
-def read_json(place: str) -> Any:
-    return json.loads(read(place))
+def read_json(place: str, remedy: str = "Delete it, and run the command again.") -> Any:
+    """Read a file that `write_json` wrote. `remedy` says what to do if it is damaged."""
+    try:
+        return json.loads(read(place))
+    except ValueError:
+        raise Damaged(f"{place} is damaged. {remedy}") from None
+
+
+def json_parts(folder: str) -> list[str]:
+    """The JSON files that thinslice named by a key or a number, without strays such as Thumbs.db or a backup copy."""
+    return [place for place in listing(folder) if re.fullmatch(r"[0-9a-f]+\.json", posixpath.basename(place))]
 
 
 def write_json(place: str, value: Any) -> None:
@@ -162,9 +213,12 @@ def write_json(place: str, value: Any) -> None:
 
 @patient
 def delete(place: str) -> None:
-    system, path = locate(place)
     with suppress(FileNotFoundError):
-        system.delete_dir(path) if is_folder(place) else system.delete_file(path)
+        if is_remote(place):
+            system, path = locate(place)
+            system.delete_dir(path) if is_folder(place) else system.delete_file(path)
+        else:
+            shutil.rmtree(place) if is_folder(place) else os.remove(place)
 
 
 def delete_drafts(folder: str) -> None:

@@ -1,5 +1,6 @@
 """Messages and progress bars, all on standard error."""
 
+import re
 import sys
 import threading
 import time
@@ -10,8 +11,18 @@ Update = Callable[[float, str], None]
 LOG_EVERY_SECONDS = 15
 
 
+def printable_name(name: str) -> str:
+    """With the bytes of a file name that is not UTF-8 written out, as in caf\\xe9.mp4."""
+    return name if name.isascii() else name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def for_terminal(text: str) -> str:
+    """Without the control characters by which a user's text could steer a terminal, or reorder a line."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", "?", printable_name(text))
+
+
 def say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    print(for_terminal(message), file=sys.stderr, flush=True)
 
 
 def duration(seconds: float) -> str:

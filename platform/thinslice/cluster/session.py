@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from thinslice.errors import Failure, InputError
+from thinslice.errors import Damaged, Failure, InputError
 from thinslice.progress import say
 
 NAMESPACE = "thinslice-embedded"
@@ -137,7 +137,7 @@ def own_error(error: BaseException) -> Exception:
     seen: BaseException | None = error
     while seen is not None:
         error = seen
-        if type(error) in (InputError, Failure) or type(error).__module__ == "builtins":
+        if type(error) in (InputError, Damaged, Failure) or type(error).__module__ == "builtins":
             break
         failures = [*getattr(error, "worker_failures", {}).values(), getattr(error, "controller_failure", None)]
         seen = failures[0] or getattr(error, "cause", None) or error.__cause__

@@ -56,7 +56,7 @@ def read_config(name: str, kind: str, shelf: str = "") -> dict[str, Any]:
     """Read the shipped file of this name from a shelf of `configs/`, or else the user's file."""
     shipped = {path.stem: str(path) for path in (SHIPPED / shelf).glob("*.yaml")}
     place = shipped.get(name) or files.absolute(name)
-    if not files.info(place).is_file:
+    if not files.is_file(place):
         raise InputError(f"'{name}' is neither a file nor a shipped {kind}. {nearest(name, shipped)}")
     values = parse_yaml(files.read(place), name)
     if not isinstance(values, dict):

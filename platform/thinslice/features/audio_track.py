@@ -1,5 +1,6 @@
 """Decoded audio frames to 16 kHz mono."""
 
+import hashlib
 from typing import IO, Any
 
 import av
@@ -27,6 +28,7 @@ class AudioTrack:
         self.position = 0  # samples since the first, written or not
         self.written = 0
         self.loudest = 0.0
+        self.hasher = hashlib.sha256()
 
     def add(self, frame: Any, time: float | None) -> None:
         form = frame.format.name, frame.layout.name, frame.sample_rate
@@ -87,4 +89,6 @@ class AudioTrack:
         if len(kept) >= RATE // 10:
             tenths = kept[: len(kept) // (RATE // 10) * (RATE // 10)].reshape(-1, RATE // 10)
             self.loudest = max(self.loudest, float(tenths.std(axis=1).max()))
-        self.out.write((kept * FULL_SCALE).round().clip(-FULL_SCALE, FULL_SCALE - 1).astype(np.int16).tobytes())
+        pcm = (kept * FULL_SCALE).round().clip(-FULL_SCALE, FULL_SCALE - 1).astype(np.int16).tobytes()
+        self.hasher.update(pcm)
+        self.out.write(pcm)

@@ -1,16 +1,20 @@
 """One streaming pass over a file, with PyAV. Run it through `decoder`, which survives a crash or a hang."""
 
+import dataclasses
 import math
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import IO, Any
 
 import av
 import cv2
+import numpy as np
 
 from thinslice.corpus.clips import MAX_SECONDS
 from thinslice.errors import Unreadable
 from thinslice.features.audio_track import SILENCE, AudioTrack
+from thinslice.features.damage import damage
 from thinslice.features.detectors import load_detector
 from thinslice.features.faces import VIEWS, Follower, jpeg, resized
 from thinslice.features.recording import RATE, SHORTEST, Recording, Request
@@ -18,6 +22,7 @@ from thinslice.features.video_track import VideoTrack
 
 MAX_PIXELS = 8192 * 4608
 MAX_ERRORS = 1000
+NOISE_FLOOR = 10 ** (-45 / 20)
 # Containers that hold their own media. Playlists and scripts, which name other files, are not among them.
 FORMATS = "mov,matroska,avi,mpeg,mpegts,asf,flv,mxf,dv,ogg,wav,w64,flac,mp3,aac,aiff,caf,amr,au"
 OPTIONS = {"format_whitelist": FORMATS, "protocol_whitelist": "none", "max_pixels": str(MAX_PIXELS)}
@@ -26,17 +31,23 @@ TOO_LONG = f"it is longer than the limit of {MAX_SECONDS // 3600} hours"
 
 def decode(request: Request, sound: IO[bytes], alive: Callable[[], object]) -> Recording:
     """Write the samples to `sound`, and call `alive` at each packet."""
-    with open(request.path, "rb") as file:
-        if not file.peek(1):
-            raise Unreadable("the file is empty")
-        if request.views == ("still",):
-            return _still(request)
+    if not os.path.getsize(request.path) and os.path.isfile(request.path):
+        raise Unreadable("the file is empty")
+    if request.views == ("still",):
+        return _still(request)
+    with _opened(request.path) as container:
+        return _read(container, request, sound, alive)
+
+
+@contextmanager
+def _opened(path: str) -> Iterator[Any]:
+    with open(path, "rb") as file:
         try:
             container = av.open(_Nameless(file), options=OPTIONS, metadata_errors="ignore")
         except av.FFmpegError:
             raise Unreadable("it is no audio or video file, or its header is missing or damaged") from None
         with container:
-            return _read(container, request, sound, alive)
+            yield container
 
 
 class _Nameless:
@@ -57,56 +68,84 @@ def _read(container: Any, request: Request, sound: IO[bytes], alive: Callable[[]
     if min(declared, request.end or math.inf) - request.start > MAX_SECONDS:
         raise Unreadable(TOO_LONG)
     tracks: dict[int, AudioTrack | VideoTrack] = {}
-    audio = video = None
+    recording, audio, video = Recording(), None, None
     if request.sound and (stream := _audio_stream(container, request.audio)):
+        if (louder := _louder_stream(container, stream, request, alive)) is not stream:
+            number = _audio_streams(container).index(stream := louder) + 1
+            recording.sound_note = f"audio track {number} was used, since the default track is silent"
         tracks[stream.index] = audio = AudioTrack(request, sound)
     if request.views and (stream := _video_stream(container)):
         tracks[stream.index] = video = VideoTrack(request, stream)
     errors, reached = _play(container, tracks, request, alive) if tracks else (0, declared)
-    if audio:
-        audio.finish()
-    recording = Recording(
-        sound_seconds=audio.written / RATE if audio else 0.0, video_seconds=video.seconds if video else 0.0
-    )
-    longest = max(recording.sound_seconds, recording.video_seconds)
-    if tracks and not longest:
+    _take_sound(recording, audio)
+    _take_faces(recording, _upright(video, alive) if video else None)
+    if not tracks:
+        return recording
+    if not (recording.sound_seconds or recording.video_seconds):
         late = f"its passage starts at {request.start:g} s, after the recording's end at {declared or reached:.1f} s"
         raise Unreadable(late if request.start >= (declared or reached) > 0 else "none of it can be decoded")
-    if not audio:
-        recording.no_sound = "no audio track"
-    elif recording.sound_seconds < SHORTEST or audio.loudest < SILENCE:
-        recording.no_sound = "the audio is silent" if recording.sound_seconds >= SHORTEST else "under a second of audio"
-    if video:
-        recording.crops, recording.second_face = video.follower.main()
-    if not recording.crops:
-        recording.no_face = "no face was found" if video else "no video track"
-    expected = min(_promised_seconds(container, request.path) or declared, request.end or math.inf)
-    if tracks and reached < 0.95 * expected - 0.3:
-        recording.damage = f"the file is cut short: {reached:.1f} s of {expected:.1f} s were used"
-    elif tracks and request.end and reached < request.end - 1:
-        recording.damage = f"the passage is cut short: the recording ends at {reached:.1f} s, not at {request.end:g} s"
-    elif errors:
-        recording.damage = "the file is damaged or cut short; what could be decoded was used"
+    recording.damage = damage(container, request, reached, errors)
     return recording
 
 
-def _promised_seconds(container: Any, path: str) -> float:
-    """The length that a WAV file's header states. FFmpeg reports that of the bytes present instead."""
-    if container.format.name != "wav":
-        return 0.0
-    with open(path, "rb") as file:
-        stated = int.from_bytes(file.read(8)[4:], "little")
-    streamed = stated >= 2**31 - 2**16  # written to a pipe, with no length known
-    return 0.0 if streamed else (container.duration or 0) / av.time_base * stated / os.path.getsize(path)
+def _take_sound(recording: Recording, audio: AudioTrack | None) -> None:
+    if not audio:
+        recording.no_sound = "no audio track"
+        return
+    audio.finish()
+    recording.sound_seconds, recording.sound_hash = audio.written / RATE, audio.hasher.hexdigest()[:24]
+    if recording.sound_seconds < SHORTEST or audio.loudest < SILENCE:
+        recording.no_sound = "the audio is silent" if recording.sound_seconds >= SHORTEST else "under a second of audio"
+
+
+def _take_faces(recording: Recording, video: VideoTrack | None) -> None:
+    if video:
+        recording.video_seconds = video.seconds
+        recording.crops, recording.second_face = video.follower.main()
+        if turns := video.request.quarter_turns:
+            recording.picture_note = f"the picture was {'upside down' if turns == 2 else 'sideways'}, and was turned"
+    if not recording.crops:
+        recording.no_face = "no face was found" if video else "no video track"
+
+
+def _upright(video: VideoTrack, alive: Callable[[], object]) -> VideoTrack:
+    """The track, decoded again with its pictures turned if its faces are not upright."""
+    if not (turns := video.orientation.quarter_turns()):
+        return video
+    request = dataclasses.replace(video.request, quarter_turns=turns)
+    with _opened(request.path) as container:
+        video = VideoTrack(request, _video_stream(container))
+        _play(container, {video.stream.index: video}, request, alive)
+    return video
+
+
+def _audio_streams(container: Any) -> list[Any]:
+    return [stream for stream in container.streams.audio if stream.codec_context]
 
 
 def _audio_stream(container: Any, choice: str) -> Any:
-    streams = [stream for stream in container.streams.audio if stream.codec_context]
+    streams = _audio_streams(container)
     if choice.startswith("track "):
         if int(choice.split()[1]) > len(streams):
             raise Unreadable(f"it has no audio {choice}: there are {len(streams)}")
         return streams[int(choice.split()[1]) - 1]
     return max(streams, key=lambda stream: bool(stream.disposition & av.stream.Disposition.default), default=None)
+
+
+def _louder_stream(container: Any, default: Any, request: Request, alive: Callable[[], object]) -> Any:
+    """The default stream, unless it holds only a noise floor and another holds more, as screen recorders leave them."""
+    streams = _audio_streams(container)
+    if len(streams) < 2 or request.audio.startswith("track "):
+        return default
+    mixed = dataclasses.replace(request, audio="")
+    with _opened(request.path) as second, open(os.devnull, "wb") as discarded:
+        tracks = {stream.index: AudioTrack(mixed, discarded) for stream in streams}
+        _play(second, tracks, mixed, alive)
+        for track in tracks.values():
+            track.finish()
+    level = tracks[default.index].loudest
+    louder = (stream for stream in streams if tracks[stream.index].loudest > max(10 * level, SILENCE))
+    return next(louder, default) if level < NOISE_FLOOR else default
 
 
 def _video_stream(container: Any) -> Any:
@@ -123,7 +162,7 @@ def _video_stream(container: Any) -> Any:
 
 
 def _play(
-    container: Any, tracks: dict[int, AudioTrack | VideoTrack], request: Request, alive: Callable[[], object]
+    container: Any, tracks: Mapping[int, AudioTrack | VideoTrack], request: Request, alive: Callable[[], object]
 ) -> tuple[int, float]:
     """Feed each track its frames. Return the number of errors, and the time that the file's packets reach."""
     origin = (container.start_time or 0) / av.time_base
@@ -169,7 +208,7 @@ def _packets(container: Any) -> Iterator[Any]:
 
 def _still(request: Request) -> Recording:
     """A photograph's main face, or all of it where none is found, as in a set of ready-made crops."""
-    picture = cv2.imread(request.path)
+    picture = cv2.imdecode(np.fromfile(request.path, np.uint8), cv2.IMREAD_COLOR)
     if picture is None:
         raise Unreadable("it is no JPEG or PNG picture")
     follower, pixels = Follower(load_detector(request.detector), ["faces"]), VIEWS["faces"].pixels

@@ -13,7 +13,7 @@ import threading
 import weakref
 from pathlib import Path
 
-from thinslice.errors import Failure, Unreadable
+from thinslice.errors import Failure, Transient, Unreadable
 from thinslice.features.recording import Recording, Request, Sound
 
 STALL_SECONDS = 60  # without a packet
@@ -47,21 +47,20 @@ class Decoder:
 
     def __call__(self, request: Request) -> Recording:
         with self.lock:
-            # A child can also be killed from outside, so only a file that fells two of them is blamed.
-            for last_try in (False, True):
+            # Retry once after a crash or a stall, since the machine can cause either.
+            for _ in range(2):
                 try:
                     return self._ask(request)
                 except (EOFError, ConnectionError, pickle.UnpicklingError):
                     status, started = self.child.wait(), self.ready
                     self.stop()
                     self._start()
-                    if status == -signal.SIGALRM:
-                        raise Unreadable(f"the decoder hung on it for {self.stall_seconds} s") from None
-                    if last_try and not started:
-                        raise Failure(
-                            f"The decoder does not start. Try: {sys.executable} -c 'import av, cv2'"
-                        ) from None
-            raise Unreadable("it crashed the decoder")
+            if not started:
+                raise Failure(f"The decoder does not start. Try: {sys.executable} -c 'import av, cv2'")
+            stalled = status == -signal.SIGALRM
+            raise Transient(
+                f"the decoder hung on it for {self.stall_seconds} s" if stalled else "it crashed the decoder"
+            )
 
     def _ask(self, request: Request) -> Recording:
         self.ready = self.ready or pickle.load(self.replies)
@@ -108,7 +107,7 @@ def _serve(stall_seconds: int) -> None:
                 reply = decode(request, samples, alive)
         except Exception as error:
             machine = type(error).__module__ == "builtins" and isinstance(error, OSError)  # a full or lost disk
-            reply = error if machine or isinstance(error, Unreadable) else Unreadable(f"it cannot be decoded ({error})")
+            reply = error if machine or isinstance(error, Unreadable) else Transient(f"it cannot be decoded ({error})")
         signal.alarm(0)
         channel.sendall(pickle.dumps(reply))
 

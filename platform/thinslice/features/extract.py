@@ -10,7 +10,7 @@ import numpy as np
 
 from thinslice import files
 from thinslice.corpus.clips import Clip
-from thinslice.errors import Unreadable
+from thinslice.errors import Transient, Unreadable
 from thinslice.features.decoder import Decoder
 from thinslice.features.recording import FULL_SCALE, Recording, Request, evenly
 from thinslice.features.spec import MODALITY, Extraction, Row
@@ -90,7 +90,7 @@ def encode(extraction: Extraction, order: Order, decoded: Decoded) -> dict[str, 
     for feature in order.features:
         recording = seen if MODALITY[feature] == "face" else heard
         if isinstance(recording, Unreadable):
-            rows[feature] = Row(problem=str(recording), unreadable=True)
+            rows[feature] = Row(problem=str(recording), unreadable=True, transient=isinstance(recording, Transient))
         elif MODALITY[feature] == "audio":
             rows[feature] = _audio(extraction, feature, recording)
         elif MODALITY[feature] == "face":
@@ -103,13 +103,19 @@ def encode(extraction: Extraction, order: Order, decoded: Decoded) -> dict[str, 
     return rows
 
 
+def _notes(*notes: str) -> str:
+    return "; ".join(filter(None, notes))
+
+
 # torch and transformers take seconds to import, so each function below imports only what its feature needs.
 
 
 def _audio(extraction: Extraction, feature: str, recording: Recording) -> Row:
-    sound, row = recording.sound, Row(recording.sound_seconds, recording.no_sound, note=recording.damage)
+    sound, note = recording.sound, _notes(recording.damage, recording.sound_note)
+    row = Row(recording.sound_seconds, recording.no_sound, note=note)
     if sound is None:
         return row
+    row.sound_hash = recording.sound_hash
     if feature == "waveform":
         row.values = (sound.read(0, sound.samples) * FULL_SCALE).astype(np.int16)[:, None]
     elif feature == "audio_states":
@@ -124,8 +130,8 @@ def _audio(extraction: Extraction, feature: str, recording: Recording) -> Row:
 
 
 def _face(extraction: Extraction, feature: str, recording: Recording) -> Row:
-    notes = [recording.damage, SECOND_FACE if recording.second_face else ""]
-    row = Row(recording.video_seconds, recording.no_face, note="; ".join(filter(None, notes)))
+    note = _notes(recording.damage, recording.picture_note, SECOND_FACE if recording.second_face else "")
+    row = Row(recording.video_seconds, recording.no_face, note=note)
     if row.problem:
         return row
     row.images = recording.crops[VIEWS[feature][0]]

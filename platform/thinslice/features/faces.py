@@ -49,6 +49,12 @@ def resized(picture: np.ndarray, width: int, height: int) -> np.ndarray:
     return cv2.resize(picture, (width, height))
 
 
+def shrunk(picture: np.ndarray, side: int) -> np.ndarray:
+    """With a longer side of at most `side` pixels."""
+    scale = min(1.0, side / max(picture.shape))
+    return resized(picture, max(32, round(picture.shape[1] * scale)), max(32, round(picture.shape[0] * scale)))
+
+
 def jpeg(picture: np.ndarray) -> bytes:
     return cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, 95])[1].tobytes()
 
@@ -100,8 +106,14 @@ class Follower:
         self.pictures = 0
         self.side = SEARCH_SIDE
         self.near: Face | None = None
+        self.shape: tuple[int, ...] = ()
 
     def see(self, picture: np.ndarray) -> None:
+        if picture.shape != self.shape:  # calls and browsers change the resolution with the bandwidth
+            for track in self.tracks:
+                (x, y, size), down, across = track.face, len(picture) / self.shape[0], picture.shape[1] / self.shape[1]
+                track.face = x * across, y * down, size * math.sqrt(across * down)
+            self.shape, self.near = picture.shape, None
         faces = self._detect(picture)
         colours = [_colours(picture, face) for face in faces]
         pairs = sorted(
@@ -124,9 +136,8 @@ class Follower:
 
     def _detect(self, picture: np.ndarray) -> list[Face]:
         def search(side: int, near: Face | None) -> list[Face]:
-            scale = min(1.0, side / max(picture.shape))
-            small = resized(picture, max(32, round(picture.shape[1] * scale)), max(32, round(picture.shape[0] * scale)))
-            found = [face for face in self.detector(small, near) if face[2] >= SMALLEST_FACE * max(small.shape)]
+            small = shrunk(picture, side)
+            found = [face for face in self.detector.detect(small, near) if face[2] >= SMALLEST_FACE * max(small.shape)]
             self.near = found[0] if len(found) == 1 else None
             across, down = picture.shape[1] / small.shape[1], picture.shape[0] / small.shape[0]
             return sorted(((x * across, y * down, size * across) for x, y, size in found), key=lambda face: -face[2])

@@ -21,6 +21,7 @@ class Request:
     views: tuple[str, ...] = ()  # crops of the main face; none leaves the video undecoded
     face_region: tuple[float, ...] = ()
     detector: bytes = b""
+    quarter_turns: int = 0  # counter-clockwise, on top of the file's display matrix
 
 
 class Sound:
@@ -50,10 +51,13 @@ class Recording:
     sound: Sound | None = None
     sound_seconds: float = 0.0
     no_sound: str = ""  # why
+    sound_hash: str = ""  # of the samples, so the same in any file that holds this sound track
+    sound_note: str = ""
     crops: dict[str, list[bytes]] = field(default_factory=dict)
     video_seconds: float = 0.0
     no_face: str = ""  # why
     second_face: bool = False
+    picture_note: str = ""
     damage: str = ""
 
 

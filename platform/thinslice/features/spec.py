@@ -24,6 +24,10 @@ VERSIONS = {
     "transcript": 1,
     "text_states": 2,
 }
+# Raise a number here for a fix that changes the values of misread files alone. Stored features are then made anew,
+# and models go on scoring.
+FIXES = {"faces": 1, "face_states": 1, "text_states": 1}
+TRANSCRIBER_VERSION = 2
 MODALITY = {
     **dict.fromkeys(("mfcc", "logmel", "waveform", "audio_states"), "audio"),
     **dict.fromkeys(("faces", "still", "face_states"), "face"),
@@ -44,6 +48,8 @@ class Row:
     images: list[bytes] = field(default_factory=list)  # JPEG
     text: str = ""
     language: str = ""
+    sound_hash: str = ""  # of the samples that an audio feature was made from
+    transient: bool = False  # the problem may pass, so this row is never stored
 
     @property
     def size(self) -> int:
@@ -71,6 +77,8 @@ class Extraction:
 
     def settings(self, feature: str) -> dict[str, str | int]:
         settings: dict[str, str | int] = {"feature": feature, "version": VERSIONS[feature]}
+        if feature in FIXES:
+            settings["fixes"] = FIXES[feature]
         if MODALITY[feature] == "face":
             settings["detector"] = self.detector_name
         if feature.endswith("_states"):
@@ -87,7 +95,7 @@ class Extraction:
             return files.digest(hashes[clip.file], passage, clip.face_region)
         sound = [hashes[clip.audio_file], passage, clip.audio if clip.audio_file == clip.file else ""]
         if modality == "text":
-            words = clip.transcript or [self.sources["speech"].revision, VERSIONS["transcript"]]
+            words = clip.transcript or [self.sources["speech"].revision, TRANSCRIBER_VERSION]
             return files.digest(sound, clip.language, words)
         return files.digest(sound)
 

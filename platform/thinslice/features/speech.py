@@ -20,19 +20,35 @@ from thinslice.models.sources import Source
 
 SPAN = 30 * RATE
 MAX_TOKENS = 224
+MOST_TOKENS_A_SECOND = 52
 NO_SPEECH = 0.6  # Whisper's own thresholds, from its paper
 UNSURE = -1.0
 REPETITIVE = 2.4
 SURE_OF_THE_END = -0.5
-SOUND_EFFECT = re.compile(r"\[.*?\]|\(.*?\)|\*.*?\*|[♪♫🎵🎶].*|（.*?）")
+SHORTEST_SPLIT = 4 * RATE
+SOUND_EFFECT = re.compile(r"\[.*?\]|\(.*?\)|\*.*?\*|（.*?）")
+NOTE = "[♪♫🎵🎶]"
+
+
+def spoken_words(text: str) -> str:
+    """Without Whisper's captions for sounds. It marks music by a note or a run of them, and lyrics by a pair."""
+    text = re.sub(rf"{NOTE}(\s*{NOTE})+", " ", SOUND_EFFECT.sub("", text))
+    return " ".join(re.sub(rf"{NOTE}(.*?{NOTE})?", " ", text).split())
+
+
+def _quietest(wave: np.ndarray, start: int, stop: int) -> int:
+    """The middle of the quietest fifth of a second between two samples: a place to cut between words."""
+    fifth = RATE // 5
+    fifths = wave[start : start + (stop - start) // fifth * fifth].reshape(-1, fifth)
+    return start + fifth // 2 + fifth * int(fifths.std(axis=1).argmin())
 
 
 def spans(sound: Sound) -> Iterator[np.ndarray]:
-    """Stretches of at most 30 s, cut where it is quietest, so between words."""
+    """Stretches of at most 30 s."""
     start = 0
     while sound.samples - start > SPAN:
-        wave, fifth = sound.read(start, start + SPAN), RATE // 5
-        cut = 20 * RATE + fifth // 2 + fifth * int(wave[20 * RATE :].reshape(-1, fifth).std(axis=1).argmin())
+        wave = sound.read(start, start + SPAN)
+        cut = _quietest(wave, 20 * RATE, SPAN)
         yield wave[:cut]
         start += cut
     yield sound.read(start, sound.samples)
@@ -68,7 +84,11 @@ class Transcriber:
             code = list(self.languages)[int(opening[list(self.languages.values())].argmax())]
         prompt = [*([self.languages[code]] if self.languages else []), *self.task, self.no_timestamps]
         tokens, confidence = self._greedy(decoder, prompt, len(wave) / RATE, no_speech < NO_SPEECH)
-        text = " ".join(SOUND_EFFECT.sub("", self.words.decode(tokens)).split())
+        if len(tokens) == MAX_TOKENS and len(wave) > SHORTEST_SPLIT and no_speech < NO_SPEECH:
+            # Greek, Thai or Hindi takes several tokens a letter, so each half gets the limit to itself.
+            halves = np.split(wave, [_quietest(wave, len(wave) // 3, 2 * len(wave) // 3)])
+            return " ".join(self._hear(half, code)[0] for half in halves).strip(), code or "en"
+        text = spoken_words(self.words.decode(tokens))
         looping = len(text.encode()) > REPETITIVE * len(zlib.compress(text.encode()))
         invented = no_speech > NO_SPEECH and (confidence < UNSURE or len(tokens) < 8 or looping)
         return "" if invented or not re.search(r"\w", text) else text, code or "en"
@@ -77,7 +97,7 @@ class Transcriber:
         """The tokens, and their mean log-probability. A phrase that Whisper gets stuck on is kept once."""
         tokens: list[int] = []
         total = 0.0
-        while len(tokens) < min(MAX_TOKENS, 16 + 20 * seconds):
+        while len(tokens) < min(MAX_TOKENS, 16 + MOST_TOKENS_A_SECOND * seconds):
             odds = decoder.step(tokens[-1:] or prompt)[: self.end + 1].log_softmax(0)
             # After a word that the clip cuts in two, Whisper may give up, unsure, with all the rest unheard.
             early = speech and len(tokens) < seconds and odds[self.end] < SURE_OF_THE_END

@@ -4,24 +4,26 @@ import math
 from typing import Any
 
 import av
-import cv2
 import numpy as np
 
 from thinslice.errors import Unreadable
 from thinslice.features.detectors import load_detector
 from thinslice.features.faces import Follower
+from thinslice.features.orientation import Orientation
+from thinslice.features.pictures import displayed, to_bgr, turned
 from thinslice.features.recording import Request
 
 FPS = 3
 TOLERANCE = 0.004  # seconds; containers round timestamps to a millisecond or worse
 LARGEST_SIDE = 1920
-TURNS = {90: cv2.ROTATE_90_COUNTERCLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_CLOCKWISE}
 
 
 class VideoTrack:
     def __init__(self, request: Request, stream: Any) -> None:
         self.request, self.stream = request, stream
         self.follower = Follower(load_detector(request.detector), list(request.views))
+        self.orientation = Orientation(self.follower.detector)
+        self.region: np.ndarray | None = None  # as shares of the picture
         self.reformatter = av.video.reformatter.VideoReformatter()
         self.tick = -1  # the last one that got a picture
         self.first: float | None = None
@@ -58,13 +60,16 @@ class VideoTrack:
         width = frame.width * (aspect if 0.2 < aspect < 5 else 1)
         scale = min(1.0, LARGEST_SIDE / max(width, frame.height))
         size = max(1, round(width * scale)), max(1, round(frame.height * scale))
-        picture = self.reformatter.reformat(frame, *size, "bgr24", interpolation="AREA", threads=1).to_ndarray()
-        if turn := round(frame.rotation / 90) % 4 * 90:
-            picture = cv2.rotate(picture, TURNS[turn])
-        if region := self.request.face_region:
-            edges = np.array(region) * (np.tile(picture.shape[1::-1], 2) if max(region) <= 1 else scale)
-            left, top, right, bottom = edges.round().astype(int)
-            picture = picture[top:bottom, left:right]
-            if not picture.size:
-                raise Unreadable("its face_region lies outside the picture")
-        return picture
+        picture = turned(displayed(to_bgr(frame, size, self.reformatter), frame), self.request.quarter_turns)
+        self.orientation.add(picture)
+        if not self.request.face_region:
+            return picture
+        sides = np.tile(picture.shape[1::-1], 2)
+        if self.region is None:  # pixels are those of the first frame, since later ones may have another size
+            self.region = np.array(self.request.face_region) * (
+                1 if max(self.request.face_region) <= 1 else scale / sides
+            )
+        left, top, right, bottom = (self.region * sides).round().astype(int)
+        if not picture[top:bottom, left:right].size:
+            raise Unreadable("its face_region lies outside the picture")
+        return picture[top:bottom, left:right]

@@ -23,16 +23,18 @@ def pretrained(source: Source, dtype: torch.dtype = torch.float32) -> Any:
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    return transformers.AutoModel.from_pretrained(
-        sources.folder(source), dtype=dtype, use_safetensors=True, trust_remote_code=False
-    )
+    with sources.loading(source) as folder:
+        return transformers.AutoModel.from_pretrained(
+            folder, dtype=dtype, use_safetensors=True, trust_remote_code=False
+        )
 
 
 @cache
 def tokenizer(source: Source) -> Any:
     import transformers
 
-    return transformers.AutoTokenizer.from_pretrained(sources.folder(source), trust_remote_code=False)
+    with sources.loading(source) as folder:
+        return transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
 
 
 def window_starts(length: int, size: int) -> list[int]:
@@ -141,9 +143,9 @@ class ImageEncoder(nn.Module):
 def _timm(source: Source, size: int) -> Any:
     import timm
 
-    name = f"local-dir:{sources.folder(source)}"
-    resizable = sources.settings(source)["pretrained_cfg"].get("fixed_input_size")
-    model = timm.create_model(name, pretrained=True, num_classes=0, **({"img_size": size} if resizable else {}))
+    sized = {"img_size": size} if sources.settings(source)["pretrained_cfg"].get("fixed_input_size") else {}
+    with sources.loading(source) as folder:
+        model = timm.create_model(f"local-dir:{folder}", pretrained=True, num_classes=0, **sized)
     # In these families a norm takes the output of the convolution listed before it, and costs as much time.
     if isinstance(model, timm.models.MobileNetV3 | timm.models.EfficientNet):
         for block in list(model.modules()):

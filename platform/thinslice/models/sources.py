@@ -2,13 +2,17 @@
 
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+from safetensors import SafetensorError
+
 from thinslice import files
-from thinslice.errors import InputError
+from thinslice.errors import Damaged, InputError
 from thinslice.progress import say
 
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
@@ -29,7 +33,13 @@ class Source:
 
 
 def pin(name: str, role: str, *, download: bool = True) -> Source:
-    """Fix a name to the revision at hand, and check that the model suits its role."""
+    """Fix a model to the revision at hand, and check that it is whole and suits its role.
+
+    Args:
+        name: A hub model, `name@revision`, or a folder.
+        role: A key of `FAMILIES`.
+        download: Fetch what the cache lacks.
+    """
     place = files.absolute(name)
     if os.path.isdir(place):
         source = Source(place, _folder_hash(place))
@@ -38,6 +48,8 @@ def pin(name: str, role: str, *, download: bool = True) -> Source:
         source = Source(name, Path(_snapshot(name, revision or None, download)).name)
     if family(source) not in FAMILIES[role]:
         raise InputError(f"{name} is a {family(source)} model. For {role}, use one of: {', '.join(FAMILIES[role])}.")
+    if role in ("speech", "text") and (lacking := _lacking(folder(source))):
+        raise InputError(f"The encoder folder {source.name} lacks {lacking}.")
     return source
 
 
@@ -50,18 +62,55 @@ def folder(source: Source) -> str:
     return source.name
 
 
+@contextmanager
+def loading(source: Source) -> Iterator[str]:
+    """Yield the model's folder, and name it if a file in it turns out to be damaged."""
+    with _reading(folder(source)) as place:
+        yield place
+
+
+@contextmanager
+def _reading(place: str) -> Iterator[str]:
+    try:
+        yield place
+    except (SafetensorError, json.JSONDecodeError, UnicodeDecodeError) as error:
+        cached = Path(place).parent.name == "snapshots"
+        remedy = f"Delete {Path(place).parents[1]}, and it will be fetched again." if cached else "Copy it anew."
+        raise Damaged(f"A file of the model in {place} is damaged ({error}). {remedy}") from None
+
+
 def settings(source: Source, name: str = "config.json") -> dict[str, Any]:
-    path = Path(folder(source), name)
-    return json.loads(path.read_text()) if path.exists() else {}
+    return _settings(folder(source), name)
+
+
+def _settings(place: str, name: str = "config.json") -> dict[str, Any]:
+    with _reading(place):
+        return json.loads(Path(place, name).read_bytes()) if Path(place, name).exists() else {}
 
 
 def family(source: Source) -> str:
-    config = settings(source)
+    return _family(folder(source))
+
+
+def _family(place: str) -> str:
+    config = _settings(place)
     return "timm" if "pretrained_cfg" in config else config.get("model_type", "unknown")
 
 
 def _has_weights(place: str) -> bool:
-    return any(Path(place).glob("model*.safetensors")) and Path(place, "config.json").exists()
+    parts = _settings(place, "model.safetensors.index.json").get("weight_map", {"": "model.safetensors"}).values()
+    return all(Path(place, name).exists() for name in ("config.json", *parts))
+
+
+def _lacking(place: str) -> str:
+    """What else its family needs. Without a tokenizer's files, transformers silently makes an empty one."""
+    own = _family(place)
+    needs = {"generation_config.json": ["generation_config.json"]} if own == "whisper" else {}
+    if own in (*FAMILIES["speech"], *FAMILIES["text"]):
+        needs["a tokenizer"] = ["tokenizer.json", "vocab.txt", "merges.txt", "*.model"]
+    elif own in FAMILIES["face"] and own != "timm":
+        needs["preprocessor_config.json"] = ["preprocessor_config.json"]
+    return " and ".join(what for what, names in needs.items() if not any(any(Path(place).glob(n)) for n in names))
 
 
 @cache
@@ -69,6 +118,13 @@ def _folder_hash(place: str) -> str:
     if not _has_weights(place):
         raise InputError(f"The encoder folder {place} must hold config.json and model.safetensors.")
     return files.digest([(Path(file).name, files.content_hash(file)) for file in files.listing(place)])
+
+
+def download_errors() -> tuple[type[Exception], ...]:
+    """What huggingface_hub raises when the hub is away or a download breaks off."""
+    import httpx2
+
+    return OSError, ValueError, httpx2.HTTPError
 
 
 def _snapshot(name: str, revision: str | None, download: bool) -> str:
@@ -79,21 +135,25 @@ def _snapshot(name: str, revision: str | None, download: bool) -> str:
         return str(snapshot_download(name, revision=revision, allow_patterns=NEEDED, local_files_only=cached))
 
     try:
-        if _has_weights(place := fetch(cached=True)):
-            return place
+        cached = fetch(cached=True)
     except (OSError, ValueError):
-        pass
+        cached = ""
+    if cached and _has_weights(cached) and not _lacking(cached):
+        return cached
     if not download:
         raise InputError(f"The model '{name}' is not in the cache.")
     say(f"Fetching {name} from the Hugging Face hub (once)...")
     disable_progress_bars()
     try:
         place = fetch(cached=False)
-    except (OSError, ValueError) as error:
-        cause = str(error).strip().splitlines()[0]
+    except download_errors() as error:
+        cause = str(error).strip().partition("\n")[0] or type(error).__name__
         raise InputError(
-            f"'{name}' is no folder, is not cached, and could not be fetched from the hub: {cause}"
+            f"'{name}' is no folder, is not wholly cached, and could not be fetched from the hub: {cause}\n"
+            "Check its name and the connection, and run the command again."
         ) from None
     if not _has_weights(place):
-        raise InputError(f"{name} has no weights in safetensors, and other formats can run code.")
+        raise InputError(f"{name} has no weights in safetensors here, and other formats can run code.")
+    if lacking := _lacking(place):
+        raise InputError(f"The cached copy of {name} lacks {lacking}, and the hub did not give it.")
     return place

@@ -101,5 +101,6 @@ def read_extraction(folder: str, manifest: Manifest) -> Extraction:
             "which is missing or changed."
         )
     for feature, version in manifest.feature_versions.items():
-        check_format(version, VERSIONS.get(feature, 0), f"This model's feature '{feature}'")
+        if version != VERSIONS.get(feature):
+            raise InputError(f"This release cannot make version {version} of the feature '{feature}' for {folder}.")
     return extraction

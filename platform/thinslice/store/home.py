@@ -33,6 +33,10 @@ class Home:
         if not files.is_remote(self.root):
             os.makedirs(self.root, mode=0o700, exist_ok=True)
 
+    @property
+    def detector_pin(self) -> str:
+        return self.path("face_model.json")
+
     def features(self, folder: str = "") -> str:
         return self.path("features", folder)
 
@@ -54,7 +58,8 @@ def check_model_name(name: str) -> str:
     return name
 
 
-def check_format(found: object, known: int, what: str) -> None:
-    if found != known:
-        remedy = "Upgrade thinslice" if isinstance(found, int) and found > known else "Make it again"
-        raise InputError(f"{what} has format {found}, but this release reads format {known}. {remedy}.")
+def check_format(found: object, newest: int, what: str) -> None:
+    """Refuse `what` unless its format is one from 1 to the `newest`."""
+    if found not in range(1, newest + 1):
+        remedy = "Upgrade thinslice" if isinstance(found, int) and found > newest else "Make it again"
+        raise InputError(f"{what} has format {found}, but this release reads formats up to {newest}. {remedy}.")

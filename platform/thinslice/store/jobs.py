@@ -29,16 +29,25 @@ class Job:
     def decode(self) -> Iterable[Decoded]:
         return decode_all(self.extraction, self.orders)
 
-    def finish(self, decoded: Iterable[Decoded]) -> int:
-        """Encode and store. Return the bytes written."""
+    def finish(self, decoded: Iterable[Decoded]) -> "Finished":
+        """Encode and store."""
         shards: dict[str, dict[str, Row]] = {}
-        owners = {}
+        owners, failed = {}, {}
         for order, recording, keys, clip in zip(self.orders, decoded, self.keys, self.clips, strict=True):
             for feature, row in encode(self.extraction, order, recording).items():
-                shards.setdefault(feature, {})[keys[MODALITY[feature]]] = row
-                owners[keys[MODALITY[feature]]] = clip
+                key = keys[MODALITY[feature]]
+                if row.transient:
+                    failed[feature, key] = Entry("", 0, clip, row)
+                else:
+                    shards.setdefault(feature, {})[key], owners[key] = row, clip
         folders = {feature: self.home.features(self.extraction.folder(feature)) for feature in shards}
-        return sum(write_shard(folders[feature], rows, owners) for feature, rows in shards.items())
+        return Finished(sum(write_shard(folders[feature], rows, owners) for feature, rows in shards.items()), failed)
+
+
+@dataclass(frozen=True)
+class Finished:
+    size: int  # bytes written
+    failed: dict[tuple[str, str], Entry]  # transient failures, which are not stored, by feature and key
 
 
 def missing_work(

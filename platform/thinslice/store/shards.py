@@ -1,7 +1,8 @@
 """Feature shards: Parquet files with one row for each clip. `docs/storage.md` describes the columns."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -9,11 +10,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from thinslice import files
-from thinslice.errors import Failure
+from thinslice.errors import Damaged
 from thinslice.features.spec import Row
 from thinslice.store.home import check_format
 
-FORMAT = 1
+FORMAT = 2
 GROUP_BYTES = 1 << 18  # a row group is the least that can be read, so streaming wants them small
 SCHEMA = pa.schema(
     [
@@ -24,6 +25,7 @@ SCHEMA = pa.schema(
         ("unreadable", pa.bool_()),
         ("note", pa.string()),
         ("language", pa.string()),
+        ("sound_hash", pa.string()),
         ("text", pa.string()),
         ("dtype", pa.string()),
         ("width", pa.int32()),
@@ -33,7 +35,7 @@ SCHEMA = pa.schema(
     ],
     metadata={"thinslice_format": str(FORMAT)},
 )
-FACTS = ["seconds", "problem", "unreadable", "note", "language"]
+FACTS = ["seconds", "problem", "unreadable", "note", "language", "sound_hash"]
 
 
 class Entry(NamedTuple):
@@ -43,6 +45,12 @@ class Entry(NamedTuple):
     group: int
     clip: str
     facts: Row
+    format: int = FORMAT
+
+    @property
+    def is_reusable(self) -> bool:
+        """Format 1 stored passing failures too, and took a file whose first track is silent for silent."""
+        return self.format > 1 or not self.facts.problem
 
 
 def write_shard(folder: str, rows: Mapping[str, Row], clips: Mapping[str, str], name: str = "") -> int:
@@ -72,28 +80,32 @@ def _array_columns(values: np.ndarray) -> dict[str, object]:
     return {"dtype": values.dtype.name, "width": values.shape[1], "values": values.tobytes()}
 
 
-def _open(shard: str) -> pq.ParquetFile:
-    system, path = files.locate(shard)
-    file = pq.ParquetFile(path, filesystem=system, page_checksum_verification=True)
-    check_format(int((file.schema_arrow.metadata or {}).get(b"thinslice_format", 0)), FORMAT, shard)
-    return file
+@contextmanager
+def _open(shard: str) -> Iterator[pq.ParquetFile]:
+    with files.open_input(shard) as stream:
+        try:
+            file = pq.ParquetFile(stream, page_checksum_verification=True)
+            check_format(_format(file), FORMAT, shard)
+            yield file
+        except (pa.ArrowInvalid, OSError) as error:
+            if "AWS Error" in str(error):
+                raise
+            remedy = "Delete it, and its clips will be preprocessed again."
+            raise Damaged(f"The shard {shard} is damaged ({error}). {remedy}") from None
 
 
-def _damaged(shard: str, error: Exception) -> Failure:
-    return Failure(f"The shard {shard} is damaged ({error}). Delete it, and its clips will be preprocessed again.")
+def _format(file: pq.ParquetFile) -> int:
+    return int((file.schema_arrow.metadata or {}).get(b"thinslice_format", 0))
 
 
 @files.patient
 def _entries(shard: str) -> dict[str, Entry]:
-    try:
-        with _open(shard) as file:
-            sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
-            records = file.read(["key", "clip", *FACTS], use_threads=False).to_pylist()
-    except pa.ArrowInvalid as error:
-        raise _damaged(shard, error) from None
+    with _open(shard) as file:
+        sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
+        records, version = file.read(["key", "clip", *FACTS], use_threads=False).to_pylist(), _format(file)
     groups = np.repeat(np.arange(len(sizes)), sizes).tolist()
     return {
-        record.pop("key"): Entry(shard, group, record.pop("clip"), Row(**record))
+        record.pop("key"): Entry(shard, group, record.pop("clip"), Row(**record), version)
         for record, group in zip(records, groups, strict=True)
     }
 
@@ -103,9 +115,10 @@ def shards_in(folder: str) -> list[str]:
 
 
 def read_index(folder: str) -> dict[str, Entry]:
-    """Every row that a feature's folder holds, by key."""
+    """Every row of a feature's folder that can be reused, by key."""
     with ThreadPoolExecutor(16 if files.is_remote(folder) else 1) as pool:
-        return {key: entry for entries in pool.map(_entries, shards_in(folder)) for key, entry in entries.items()}
+        shards = pool.map(_entries, shards_in(folder))
+        return {key: entry for entries in shards for key, entry in entries.items() if entry.is_reusable}
 
 
 @files.patient
@@ -142,7 +155,7 @@ def remove_rows(folder: str, doomed: Callable[[str, Entry], bool], *, dry_run: b
         removed += len(entries) - len(kept)
         if dry_run or len(kept) == len(entries):
             continue
-        if kept:
+        if kept := {key: clip for key, clip in kept.items() if entries[key].is_reusable}:
             write_shard(folder, {key: row for key, row in read_rows(shard).items() if key in kept}, kept, name=shard)
         else:
             files.delete(shard)

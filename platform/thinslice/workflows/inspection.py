@@ -97,7 +97,7 @@ def preprocess(
 ) -> dict[str, Any]:
     """Write the feature shards that are missing. Labels play no part, so `traits` and `scale` change nothing."""
     recipe, place, clips = load_recipe(os.fspath(config), set), Home.at(home), unlabelled_corpus(corpus)
-    prepared = prepare(clips, extraction_for(clips, recipe), recipe, place)
+    prepared = prepare(clips, extraction_for(clips, recipe, place), recipe, place)
     say_rejects(prepared)
     extraction = prepared.extraction
     listed = [

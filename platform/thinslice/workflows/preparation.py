@@ -17,7 +17,7 @@ from thinslice.store.examples import Location
 from thinslice.store.hashes import Contents, Hasher, hash_here, read_contents
 from thinslice.store.home import Home
 from thinslice.store.jobs import Indexes, Job, missing_work
-from thinslice.store.shards import read_index
+from thinslice.store.shards import Entry, read_index
 
 
 @dataclass
@@ -94,11 +94,12 @@ def is_stored(prepared: Prepared, extraction: Extraction, home: Home) -> bool:
     )
 
 
-def extraction_for(corpus: Corpus, recipe: Recipe) -> Extraction:
+def extraction_for(corpus: Corpus, recipe: Recipe, home: Home) -> Extraction:
     """What the recipe reads, less the face where no file could hold one."""
     sound_only = all(clip.file.lower().endswith(AUDIO_SUFFIXES) for clip in corpus.clips)
     modalities = [modality for modality in recipe.modalities if not (sound_only and modality == "face")]
-    return resolve(recipe, modalities or recipe.modalities)
+    home.prepare()
+    return resolve(recipe, modalities or recipe.modalities, pin_file=home.detector_pin)
 
 
 def prepare(corpus: Corpus, extraction: Extraction, recipe: Recipe, home: Home) -> Prepared:
@@ -114,8 +115,10 @@ def prepare(corpus: Corpus, extraction: Extraction, recipe: Recipe, home: Home) 
 
     indexes = _read_indexes(home, extraction)
     if jobs := missing_work(home, extraction, found, keys, ids, contents.sizes, indexes):
-        _run(jobs, recipe)
+        failed = _run(jobs, recipe)
         indexes = _read_indexes(home, extraction)
+        for (feature, key), entry in failed.items():
+            indexes[feature][key] = entry
 
     usable, locations, facts, rejects = [], [], [], []
     for position, clip in enumerate(corpus.clips):
@@ -182,14 +185,17 @@ def _read_indexes(home: Home, extraction: Extraction) -> Indexes:
     return {feature: read_index(home.features(extraction.folder(feature))) for feature in extraction.features}
 
 
-def _run(jobs: list[Job], recipe: Recipe) -> None:
+def _run(jobs: list[Job], recipe: Recipe) -> dict[tuple[str, str], Entry]:
+    """Return the transient failures."""
     from thinslice.cluster.data import run_jobs
 
-    total, done, written = sum(len(job.orders) for job in jobs), 0, 0
+    total, done, written, failed = sum(len(job.orders) for job in jobs), 0, 0, {}
     encoders = any(order.needs_encoder for job in jobs for order in job.orders)
     with stage(f"Preprocessing {count(total, 'clip')}") as update:
-        for number, size in run_jobs(jobs, recipe, encoders, jobs[0].home):
-            done, written = done + len(jobs[number].orders), written + size
+        for number, finished in run_jobs(jobs, recipe, encoders, jobs[0].home):
+            done, written = done + len(jobs[number].orders), written + finished.size
+            failed |= finished.failed
             update(
                 done / total, f"{count(done, 'clip')}, {written / done * (total - done) / 1e6:,.0f} MB still to write"
             )
+    return failed

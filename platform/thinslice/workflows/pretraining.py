@@ -13,13 +13,12 @@ from thinslice.corpus.clips import Corpus, Trait
 from thinslice.corpus.splits import plan_splits
 from thinslice.corpus.unrated import unlabelled_corpus
 from thinslice.errors import InputError
-from thinslice.features.resolve import resolve
 from thinslice.files import Place
 from thinslice.scoring.bundle import write_bundle
 from thinslice.store.home import Home, check_model_name
 from thinslice.workflows import results
 from thinslice.workflows.planning import carry_out, make_run, narrowed
-from thinslice.workflows.preparation import prepare, say_rejects
+from thinslice.workflows.preparation import extraction_for, prepare, say_rejects
 from thinslice.workflows.training import model_name, register
 
 CLASS_COLUMNS = ("class", "expression", "label")
@@ -52,7 +51,7 @@ def pretrain(
         )
     clips = unlabelled_corpus(corpus)
     name = check_model_name(name) if name else f"{model_name(None, clips)}-{modality}"
-    extraction = resolve(recipe, [modality])
+    extraction = extraction_for(clips, recipe, place)
     classes: list[str] = []
     if modality == "face":
         clips, classes = _with_classes(clips)

@@ -68,7 +68,7 @@ def read_usable(corpus: Place, traits: Sequence[str], scale: Scale | None, recip
 
 
 def prepare_for_training(corpus: Corpus, recipe: Recipe, home: Home) -> Prepared:
-    prepared = prepare(corpus, extraction_for(corpus, recipe), recipe, home)
+    prepared = prepare(corpus, extraction_for(corpus, recipe, home), recipe, home)
     prepared.require_most(recipe.max_rejected)
     say_rejects(prepared)
     rows = zip(prepared.corpus.clips, prepared.facts, prepared.locations, strict=True)
@@ -158,7 +158,7 @@ def _probe(run: Run, home: Home) -> Any:
     shared = {key: getattr(own, key) for key in (*PLACEMENT, "modalities", "face_model", "speech_model")}
     recipe = load_recipe("joint", {**shared, "epochs": 0})
     try:
-        extraction = resolve(recipe, own.modalities, download=own.probe)
+        extraction = resolve(recipe, own.modalities, download=own.probe, pin_file=home.detector_pin)
     except InputError:
         if own.probe:
             raise
