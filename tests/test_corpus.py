@@ -11,7 +11,7 @@ import pytest
 from support import DATA, cli, needs_data, read_csv
 
 from thinslice import InputError
-from thinslice.corpus import grids
+from thinslice.corpus import limits
 from thinslice.corpus.clips import Clip, Corpus
 from thinslice.corpus.export import write_table
 from thinslice.corpus.reading import read_corpus
@@ -174,7 +174,7 @@ def test_a_column_that_seems_to_name_people_is_not_ignored(folder):
 
 
 def test_a_table_over_the_limit_is_refused(folder, monkeypatch):
-    monkeypatch.setattr(grids, "MAX_CELLS", 5)
+    monkeypatch.setattr(limits, "MAX_CELLS", 5)
     with pytest.raises(InputError, match="over the limit of 5"):
         read(folder, CLEAN)
 

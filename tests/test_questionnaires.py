@@ -89,7 +89,7 @@ def test_two_questionnaires_in_one_table(tmp_path):
     pandas.testing.assert_series_equal(
         both["neuroticism"], scored(write_csv(tmp_path / "b.csv", answers(items=50)), "ipip50")["neuroticism"]
     )
-    with pytest.raises(thinslice.InputError, match="Name their prefix"):
+    with pytest.raises(thinslice.InputError, match="has 10 items, but the columns ipip_1 to ipip_50 are 50"):
         scored(table, "bfi10")
 
 

@@ -51,7 +51,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
         "required": True,
         "action": "extend",
         "type": _names,
-        "help": "bfi10, ipip50, hexaco60 or a YAML key; two with a comma",
+        "help": "bfi10, bfi44, ipip50, hexaco60 or a YAML key; two with a comma",
     },
     "--modality": {"choices": ["audio", "face", "text"], "help": "whose encoder to pretrain (default: audio)"},
     "--out": {"metavar": "FILE", "help": "save the table as .csv, .tsv, .xlsx or .parquet"},

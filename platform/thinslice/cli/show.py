@@ -1,6 +1,5 @@
 """Each command's result, for a person to read."""
 
-import re
 import shlex
 import sys
 from collections.abc import Callable
@@ -13,7 +12,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from thinslice.errors import InputError
-from thinslice.progress import count, say, some
+from thinslice.progress import count, for_terminal, say, some
 
 Result = dict[str, Any]
 BAR = 30
@@ -21,24 +20,19 @@ NOT_GIVEN = "not given"
 MOST_PROFILES = 20
 
 
-def _safe(text: str) -> str:
-    """A user's text must not steer the terminal."""
-    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "?", text)
-
-
 def _line(text: str = "") -> None:
-    print(_safe(text))
+    print(for_terminal(text))
 
 
 def _cell(value: Any) -> str:
     if isinstance(value, float):
         return "" if value != value else f"{value:.2g}" if 0 < abs(value) < 0.005 else f"{value:.3f}"
-    return "" if value is None else _safe(", ".join(value) if isinstance(value, list) else str(value))
+    return "" if value is None else for_terminal(", ".join(value) if isinstance(value, list) else str(value))
 
 
 def _table(rows: list[dict[str, Any]]) -> None:
     columns = list(dict.fromkeys(column for row in rows for column in row))
-    table = Table(*(Column(Text(_safe(column))) for column in columns), box=box.SIMPLE_HEAD)
+    table = Table(*(Column(Text(for_terminal(column))) for column in columns), box=box.SIMPLE_HEAD)
     for row in rows:
         table.add_row(*(Text(_cell(row.get(column))) for column in columns))
     Console(width=10_000, highlight=False).print(table)  # a wrapped row is better than a figure cut short
@@ -82,6 +76,8 @@ def score(result: Result, options: Result) -> None:
     )
     if any(figures["against_scale"] for figures in result["traits"].values()):
         _line("An item that runs against its scale may be keyed the wrong way round, or have been reversed already.")
+    for note in result["notes"]:
+        _line(note)
     if not result["clips"]:
         _line("There is no `file` column, so these scores belong to no recording and cannot be trained on.")
     _line(f"Labels, from 0 to 1: {result['out']}" if result["out"] else "Nothing was saved: add --out labels.csv.")
@@ -159,7 +155,8 @@ def predict(result: Result, options: Result) -> None:
     elif not result["out"]:
         from thinslice.corpus.export import table_bytes
 
-        sys.stdout.write(table_bytes(rows).decode("utf-8-sig").replace("\r\n", "\n"))
+        text = table_bytes(rows).decode("utf-8-sig").replace("\r\n", "\n")
+        sys.stdout.write(for_terminal(text) if sys.stdout.isatty() else text)
     unscored = sum(bool(row["problem"]) for row in rows)
     saved = " The `problem` column says why the rest were not." if unscored else ""
     saved += f" Saved in {result['out']}." if result["out"] else ""
@@ -201,11 +198,7 @@ def confirm_forgetting(found: Result, sure: bool) -> bool:
         count(found["working_folders"], "working folder") + " of runs",
         count(found["contact_sheets"], "contact sheet"),
     ]
-    say(
-        _safe(
-            "\n  ".join([f"For {found['person']} ({count(found['clips'], 'clip')}), this deletes:", *features, *rest])
-        )
-    )
+    say("\n  ".join([f"For {found['person']} ({count(found['clips'], 'clip')}), this deletes:", *features, *rest]))
     if sure:
         return True
     say("Source recordings are not touched. Delete? [y/N]")

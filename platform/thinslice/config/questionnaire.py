@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from thinslice import files
 from thinslice.config.typed import SHIPPED, build, read_config
 from thinslice.errors import InputError
 
@@ -25,5 +26,11 @@ class Questionnaire:
 
 def load_questionnaire(name: str) -> Questionnaire:
     short = name.lower().replace("-", "").replace("_", "")
-    shipped = (SHIPPED / "questionnaires" / f"{short}.yaml").exists() and "/" not in name
-    return build(Questionnaire, read_config(short if shipped else name, "questionnaire", "questionnaires"))
+    shipped = sorted(path.stem for path in (SHIPPED / "questionnaires").glob("*.yaml"))
+    if short not in shipped and not files.is_file(files.absolute(name)):
+        # The nearest name is another questionnaire, whose key would give wrong labels.
+        raise InputError(
+            f"'{name}' is neither a file nor a shipped questionnaire ({', '.join(shipped)}). "
+            "Any other needs a key of its own, in a YAML file."
+        )
+    return build(Questionnaire, read_config(short if short in shipped else name, "questionnaire", "questionnaires"))

@@ -1,22 +1,26 @@
 """Raters' answers, as rows, sheets or files, to keyed items."""
 
 import posixpath
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, partial
 
 import numpy as np
 
 from thinslice import files
 from thinslice.config.questionnaire import Questionnaire, load_questionnaire
+from thinslice.corpus import likert
 from thinslice.corpus.cells import READERS, RESERVED
 from thinslice.corpus.clips import Clip
 from thinslice.corpus.grids import SUFFIXES
-from thinslice.corpus.items import match_items, numbered, read_answer
+from thinslice.corpus.items import is_marked_reversed, match_items, numbered
+from thinslice.corpus.keying import reversed_already
 from thinslice.corpus.layouts import is_sspnet, sspnet_clips
+from thinslice.corpus.paths import Finder, is_url
 from thinslice.corpus.reading import shortened
-from thinslice.corpus.tables import Sheet, column_names, plain, read_sheets
+from thinslice.corpus.tables import Sheet, column_names, left_out_notes, plain, read_sheets, unify_raters
 from thinslice.errors import InputError
+from thinslice.progress import some
 
 SSPNET_ANSWERS = "BFI_Item_Answers"
 
@@ -27,6 +31,7 @@ class Answers:
     items: dict[str, np.ndarray]  # for each trait, (rows, items) from 0 to 1, with reversed items turned round
     titles: dict[str, list[str]]  # of each trait's items
     sources: list[str]
+    notes: list[str]  # what was left out, or read otherwise than the key says
 
 
 def read_answers(paths: Sequence[str], questionnaires: Sequence[str]) -> Answers:
@@ -49,33 +54,32 @@ def read_answers(paths: Sequence[str], questionnaires: Sequence[str]) -> Answers
     sheets = [
         (source, sheet) for source in sources for sheet in read_sheets(source, is_header, "the questionnaire's items")
     ]
-    answers = Answers([], {}, {}, sources)
+    if not any(sheet.rows for _, sheet in sheets):
+        raise InputError(f"{sources[0]} has a header but no answers.")
+    answers = Answers([], {}, {}, sources, left_out_notes([sheet for _, sheet in sheets]))
     faults: list[str] = []
-    parts: dict[str, list[np.ndarray]] = {trait: [] for trait in traits}
-    for source, sheet in sheets:
-        used: list[str] = []
-        for key, name, prefix in keys:
-            try:
-                columns = match_items(key, name, prefix, [column for column in sheet.titles if column not in used])
-            except InputError as error:
-                raise InputError(f"{sheet.name}: {error}") from None
-            used += columns.values()
-            values = _read_items(sheet, key, columns, faults)
-            for trait in key.traits:
-                parts[trait].append(
-                    np.stack([1 - values[item] if turned else values[item] for item, turned in key.items(trait)], 1)
-                )
-                answers.titles[trait] = [sheet.titles[columns[item]] for item, _ in key.items(trait)]
-        answers.rows += _descriptions(source, sheet, {*used, *map(plain, traits)}, several=len(sheets) > 1)
+    used: list[set[str]] = [set(map(plain, traits)) for _ in sheets]
+    for key, name, choice in keys:
+        matched = [_match(sheet, key, name, choice, taken) for (_, sheet), taken in zip(sheets, used, strict=True)]
+        _read_items(answers, [sheet for _, sheet in sheets], key, matched, faults)
+    for (source, sheet), taken in zip(sheets, used, strict=True):
+        answers.rows += _descriptions(source, sheet, taken, faults, several=len(sheets) > 1)
+    unify_raters(answers.rows)
     faults += _faulty_rows(
         answers.rows, [f"{sheet.name}, row {number}" for _, sheet in sheets for number, _ in sheet.rows]
     )
     if faults:
         raise InputError("\n  ".join(["Some answers cannot be read:", *shortened(faults)]))
-    if not answers.rows:
-        raise InputError(f"{sources[0]} has a header but no answers.")
-    answers.items = {trait: np.concatenate(arrays) for trait, arrays in parts.items()}
     return answers
+
+
+def _match(sheet: Sheet, key: Questionnaire, name: str, choice: str | None, taken: set[str]) -> dict[str, str]:
+    try:
+        columns = match_items(key, name, choice, [column for column in sheet.titles if column not in taken])
+    except InputError as error:
+        raise InputError(f"{sheet.name}: {error}") from None
+    taken.update(columns.values())
+    return columns
 
 
 def clip_of(row: dict[str, str]) -> tuple[str, ...]:
@@ -107,29 +111,56 @@ def _tables(place: str) -> list[str]:
     return tables
 
 
-def _read_items(sheet: Sheet, key: Questionnaire, columns: dict[str, str], faults: list[str]) -> dict[str, np.ndarray]:
-    values, read = np.full((len(sheet.rows), len(columns)), np.nan), cache(partial(read_answer, key=key))
-    order = {column: position for position, column in enumerate(sheet.titles)}
-    for r, (row_number, row) in enumerate(sheet.rows):
-        for c, column in sorted(enumerate(columns.values()), key=lambda pair: order[pair[1]]):
-            try:
-                values[r, c] = read(row[column])
-            except ValueError as error:
-                faults.append(f"{sheet.name}, row {row_number}, column '{sheet.titles[column]}': {error}.")
-    if key.low == 1 and (values == 0).any():  # 0 is the usual code for no answer, unless the scale starts there
-        raters = np.array([row.get("rater", "") for _, row in sheet.rows])
-        for rater in np.unique(raters):
-            own = values[raters == rater]
-            if not (own == key.high).any() and (own == 0).mean() > 0.05 and (own == 0).sum() > 2 and (own > 0).any():
-                faults.append(
-                    f"{sheet.name}: the answers{f' of {rater}' if rater else ''} seem to run from 0 to {key.high - 1}, "
-                    f"not from 1 to {key.high}. Add 1 to each or, if 0 means no answer, leave those cells empty."
-                )
-        values[values == 0] = np.nan
-    return dict(zip(columns, ((values - key.low) / (key.high - key.low)).T, strict=True))
+def _read_items(
+    answers: Answers, sheets: list[Sheet], key: Questionnaire, matched: list[dict[str, str]], faults: list[str]
+) -> None:
+    """Add one questionnaire's traits to the `answers`. `matched` has each sheet's column for each item."""
+    names = list(matched[0])
+    grids = [
+        [[row[columns[item]] for item in names] for _, row in sheet.rows]
+        for sheet, columns in zip(sheets, matched, strict=True)
+    ]
+    reading = likert.read_answers(Counter(cell for grid in grids for row in grid for cell in row), key)
+    answers.notes += reading.notes
+    for sheet, columns, grid in zip(sheets, matched, grids, strict=True):
+        items = set(columns.values())
+        faults += [
+            f"{sheet.name}, row {number}, column '{sheet.titles[column]}': {reading.faults[cell]}."
+            for number, row in (sheet.rows if reading.faults else ())
+            for column, cell in row.items()
+            if column in items and cell in reading.faults
+        ]
+        faults += _zero_based(sheet, grid, reading, key) if reading.zeros else []
+    values = np.array([[reading.values.get(cell, np.nan) for cell in row] for grid in grids for row in grid])
+    raw = {trait: values[:, [names.index(item) for item, _ in key.items(trait)]] for trait in key.traits}
+    reverse = {trait: np.array([turned for _, turned in key.items(trait)]) for trait in key.traits}
+    marked = [sheets[0].titles[column] for column in matched[0].values() if is_marked_reversed(column)]
+    if not faults and reversed_already(raw, reverse, marked if len(marked) < len(names) else []):
+        answers.notes.append(f"The answers show that {some(marked, 3)} were reversed already, so they were left so.")
+        reverse = {trait: np.zeros_like(flags) for trait, flags in reverse.items()}
+    for trait in key.traits:
+        answers.items[trait] = np.where(reverse[trait], 1 - raw[trait], raw[trait])
+        answers.titles[trait] = [sheets[0].titles[matched[0][item]] for item, _ in key.items(trait)]
 
 
-def _descriptions(source: str, sheet: Sheet, used: set[str], several: bool) -> list[dict[str, str]]:
+def _zero_based(sheet: Sheet, grid: list[list[str]], reading: likert.Reading, key: Questionnaire) -> list[str]:
+    """0 is the usual code for no answer. But where nobody chose the highest point, the scale may start at 0."""
+    by_rater: dict[str, list[str]] = {}
+    for (_, row), cells in zip(sheet.rows, grid, strict=True):
+        by_rater.setdefault(row.get("rater", ""), []).extend(cells)
+    faults, top = [], {cell for cell, value in reading.values.items() if value == 1}
+    for rater, cells in by_rater.items():
+        zeros = sum(cell in reading.zeros for cell in cells)
+        often = zeros > max(2, 0.05 * len(cells)) and top.isdisjoint(cells)
+        if 0 < zeros < len(cells) and (often or not top):
+            faults.append(
+                f"{sheet.name}: the answers{f' of {rater}' if rater else ''} seem to run from 0 to {key.high - 1}, "
+                f"not from 1 to {key.high}. Add 1 to each or, if 0 means no answer, leave those cells empty."
+            )
+    return faults
+
+
+def _descriptions(source: str, sheet: Sheet, used: set[str], faults: list[str], several: bool) -> list[dict[str, str]]:
     folder = posixpath.dirname(source)
     root = posixpath.dirname(folder)
     others = [column for column in sheet.titles if column not in used]
@@ -140,11 +171,15 @@ def _descriptions(source: str, sheet: Sheet, used: set[str], several: bool) -> l
     if folder.endswith(f"/{SSPNET_ANSWERS}") and is_sspnet(root):  # its first header cell is the rater's name
         clips, first = sspnet_clips(root), sheet.titles[others[0]]
         rows, folder = [{**clips.get(row[first], {"file": row[first]}), "rater": first} for row in rows], root
-    for row in rows:
+    finder = Finder(folder)
+    for (number, _), row in zip(sheet.rows, rows, strict=True):
         if several and not row.get("rater"):
             row["rater"] = sheet.name
         own_track = row.get("audio", "") and Clip("", audio=READERS["audio"](row["audio"])).audio_file == ""
         for column in ("file", *(() if own_track else ("audio",))):
-            if row.get(column):
+            if is_url(url := row.get(column, "")):
+                row[column], problem = finder.find(url)
+                faults += [f"{sheet.name}, row {number}, {url}: {problem}."] if problem else []
+            elif row.get(column):
                 row[column] = files.absolute(row[column].replace("\\", "/"), folder)
     return rows

@@ -3,10 +3,11 @@
 import math
 import re
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
+from thinslice.corpus.cell_text import CLOCK_TIME
 from thinslice.corpus.clips import MAX_SECONDS
-from thinslice.corpus.grids import CLOCK_TIME
 from thinslice.corpus.tables import MISSING, number, plain
 
 SPLITS = {
@@ -14,13 +15,10 @@ SPLITS = {
     **dict.fromkeys(("validation", "valid", "val", "dev", "devel", "development"), "validation"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
-LANGUAGES = {
-    "arabic": "ar", "bengali": "bn", "catalan": "ca", "chinese": "zh", "czech": "cs", "danish": "da", "dutch": "nl",
-    "english": "en", "finnish": "fi", "french": "fr", "german": "de", "greek": "el", "hebrew": "he", "hindi": "hi",
-    "hungarian": "hu", "indonesian": "id", "italian": "it", "japanese": "ja", "korean": "ko", "mandarin": "zh",
-    "norwegian": "no", "persian": "fa", "polish": "pl", "portuguese": "pt", "romanian": "ro", "russian": "ru",
-    "spanish": "es", "swedish": "sv", "thai": "th", "turkish": "tr", "ukrainian": "uk", "vietnamese": "vi",
-}  # fmt: skip
+COMMON_LANGUAGE_NAMES = {"bengali": "bn", "mandarin": "zh", "farsi": "fa"}  # where CLDR has another
+TRANSCRIPT_FILE = re.compile(
+    r"(\S+ ){0,5}\S+\.(txt|vtt|srt|sbv|ass|json|csv|tsv|docx?|rtf|odt|pdf|eaf|textgrid|cha|trs|lab)", re.IGNORECASE
+)
 REGIONS = {"left": (0, 0, 0.5, 1), "right": (0.5, 0, 1, 1), "top": (0, 0, 1, 0.5), "bottom": (0, 0.5, 1, 1)}
 
 
@@ -54,10 +52,25 @@ def _region(cell: str) -> tuple[float, ...]:
     raise ValueError(f"'{cell}' is not left, right, top or bottom, nor the four edges 'left top right bottom'")
 
 
+@cache
 def _language(cell: str) -> str:
-    """A two-letter code, from a code, a locale or the English name of a common language."""
-    name = plain(cell).split("_")[0]
-    return LANGUAGES.get(name, name)
+    """The shortest ISO 639 code, from a code, a locale or a language's English name."""
+    from babel import Locale
+    from babel.core import get_global
+
+    names = Locale("en").languages
+    codes = {plain(name): code for code, name in names.items()} | COMMON_LANGUAGE_NAMES
+    word = plain(cell).split("_")[0]
+    code = codes.get(plain(cell)) or (word if word in names else codes.get(word))
+    if not (code := code or get_global("language_aliases").get(word)):
+        raise ValueError(f"'{cell}' is no language; write a code such as fr or fr-CH, or leave it empty")
+    return "" if code in ("und", "mul", "zxx") else code.split("_")[0]
+
+
+def _transcript(cell: str) -> str:
+    if TRANSCRIPT_FILE.fullmatch(cell):
+        raise ValueError(f"'{cell}' names a file; put the words themselves here, or leave it empty for Whisper")
+    return cell
 
 
 def _audio(cell: str) -> str:
@@ -72,7 +85,7 @@ def _audio(cell: str) -> str:
 READERS: dict[str, Callable[[str], Any]] = {
     "person": str,
     "split": _split,
-    "transcript": str,
+    "transcript": _transcript,
     "language": _language,
     "start": _seconds,
     "end": _seconds,

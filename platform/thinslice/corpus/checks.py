@@ -1,18 +1,43 @@
 """What is wrong with a corpus as a whole, once each of its rows has been read."""
 
 import difflib
+import itertools
+import math
+import re
+from collections.abc import Collection
 
 import numpy as np
 
-from thinslice.corpus.cells import RESERVED
+from thinslice.corpus.cells import READERS, RESERVED
 from thinslice.corpus.clips import BIG_FIVE, Corpus, Trait
 from thinslice.corpus.paths import Finder
+from thinslice.corpus.tables import Sheet
 from thinslice.progress import count, some
 
-PERSON_LIKE = ("speaker", "participant", "subject", "candidate", "person")
+FEWEST_CLIPS = 8  # to judge a rater by
+_ID = "id|no|nr|num|number|code|key|name"
+PERSON = re.compile(
+    rf"({_ID})?(speaker|participant|subject|candidate|person|interviewee|applicant|talker|spkr?|subj|ppt)({_ID})?"
+)
+MAYBE_PERSON = re.compile(rf"(full|first|last|sur)?name|e?mail(address)?|(p|user|target|student|actor)?({_ID})?")
+_TIME = "time|t|s|sec|secs|seconds|ms|msec|ss|hh|mm|stamp|timestamp|segment|passage|clip|at"
+STARTS, ENDS = (
+    re.compile(rf"({_TIME})*({words})({_TIME})*")
+    for words in ("start|begin|onset|from|in|tmin|xmin|offset", "end|stop|offset|to|out|tmax|xmax|duration|dur")
+)
 
 
-def check_columns(corpus: Corpus, titles: dict[str, str], columns: dict[str, Trait]) -> None:
+def check_columns(
+    corpus: Corpus, titles: dict[str, str], columns: dict[str, Trait], others: dict[str, list[str]]
+) -> None:
+    """Add what is wrong with the columns to the corpus's errors and warnings.
+
+    Args:
+        corpus: The corpus.
+        titles: Each column's title, by its plain name.
+        columns: The label columns.
+        others: For each column that is neither a label nor reserved, each clip's cell.
+    """
     absent = [name for name in BIG_FIVE if name not in {trait.name for trait in corpus.traits}]
     unused, misnamed_person = [], False
     for column, title in titles.items():
@@ -20,11 +45,11 @@ def check_columns(corpus: Corpus, titles: dict[str, str], columns: dict[str, Tra
             continue
         if close := difflib.get_close_matches(column, absent, 1, 0.85):
             corpus.errors.append(f"The column '{title}' looks like '{close[0]}' misspelt. Rename it.")
-        elif not corpus.has_people and column.removesuffix("id").rstrip("_") in PERSON_LIKE:
+        elif not corpus.has_people and _names_people(column, others[column], corpus):
             misnamed_person = True
             corpus.errors.append(
                 f"The column '{title}' seems to say who was recorded. Rename it `person`, so that nobody "
-                "is on two sides of a split."
+                "is on two sides of a split. If it says something else, add a `person` column."
             )
         elif title not in corpus.groups:
             unused.append(title)
@@ -40,6 +65,69 @@ def check_columns(corpus: Corpus, titles: dict[str, str], columns: dict[str, Tra
         corpus.warnings.append(
             f"Columns that are neither traits nor groups are not used: {some(unused, 12)}. --traits makes one a trait."
         )
+
+
+def _names_people(column: str, cells: list[str], corpus: Corpus) -> bool:
+    """By its title, or because it sorts the clips into many small sets, as their file names do."""
+    title, values = column.replace("_", ""), set(cells)
+    if PERSON.fullmatch(title):
+        return True
+    if not (all(cells) and 2 <= len(values) < len(cells)):
+        return False
+    in_names = all(cell.casefold() in clip.name.casefold() for cell, clip in zip(cells, corpus.clips, strict=True))
+    return bool(MAYBE_PERSON.fullmatch(title)) or (in_names and len(values) >= max(5, math.sqrt(len(cells))))
+
+
+def unread_passages(sheet: Sheet, labels: Collection[str]) -> list[str]:
+    """An error if columns other than `start`, `end` and the `labels` seem to say which passage a row means."""
+    if {"start", "end"} <= set(sheet.titles):
+        return []
+    times = {}
+    for column in (column for column in sheet.titles if column not in labels and column not in ("file", "rater")):
+        try:
+            times[column] = np.array([_time(row.get(column, "")) for _, row in sheet.rows])
+        except ValueError:
+            continue
+    files = [row["file"] for _, row in sheet.rows]
+    repeats = "rater" not in sheet.titles and len(set(files)) < len(files)
+    for first, last in itertools.permutations(times, 2):
+        named = STARTS.fullmatch(first.replace("_", "")) and ENDS.fullmatch(last.replace("_", ""))
+        by_values = repeats and not labels and (times[first] < times[last]).all() and _varies(files, times[first])
+        if named or (by_values and _varies(files, times[last]) and "start" not in sheet.titles):
+            return [
+                f"{sheet.name}: the columns '{sheet.titles[first]}' and '{sheet.titles[last]}' seem to mark a passage. "
+                "Give its two ends in seconds, as `start` and `end`, or remove them if the whole file is meant."
+            ]
+    return []
+
+
+def _time(cell: str) -> float:
+    return READERS["start"](cell.removeprefix("0 days "))
+
+
+def _varies(files: list[str], values: np.ndarray) -> bool:
+    """Between the rows of one file."""
+    return len(set(zip(files, values.tolist(), strict=True))) > len(set(files))
+
+
+def check_raters(corpus: Corpus) -> None:
+    """Refuse a rater whose ratings are the mean of the others', or alone lie between the points of the scale."""
+    shared = [given for given in corpus.ratings if len(given) > 2]
+    if len(shared) < FEWEST_CLIPS or len(shared) < len(corpus.ratings) / 2:
+        return
+    span = corpus.traits[0].high - corpus.traits[0].low
+    for rater in set.intersection(*map(set, shared)):
+        own = span * np.array([given[rater] for given in shared])
+        others = [span * np.array([values for name, values in given.items() if name != rater]) for given in shared]
+        gaps = own - np.array([values.mean(0) for values in others])
+        is_mean = (np.abs(gaps) < 0.015 * span).all() and np.mean([np.ptp(one, 0) for one in others]) > 0.1 * span
+        between = np.mean(_off_grid(own)) > 0.4 and not any(_off_grid(values).any() for values in others)
+        if is_mean or (between and span > 1):
+            corpus.errors.append(f"The rater '{rater}' seems to be an aggregate of the others. Remove those rows.")
+
+
+def _off_grid(values: np.ndarray) -> np.ndarray:
+    return np.abs(2 * values - np.round(2 * values)) > 1e-6
 
 
 def check_clips(corpus: Corpus, finder: Finder) -> None:

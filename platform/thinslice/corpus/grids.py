@@ -1,111 +1,68 @@
 """Read CSV, TSV, Excel and Parquet as people save them. Every cell comes back as text."""
 
 import csv
-import datetime
 import io
-import math
 import re
-import unicodedata
 import zipfile
 from collections.abc import Callable, Iterable
 from itertools import islice
 from pathlib import PurePath
-from typing import Any
 
 import charset_normalizer
 import pyarrow as pa
 import python_calamine
 
 from thinslice import files
+from thinslice.corpus.cell_text import Grid, cell_text
+from thinslice.corpus.limits import MAX_BYTES, limit_bytes, limit_cells
+from thinslice.corpus.paths import MEDIA_SUFFIXES
+from thinslice.corpus.workbooks import read_workbook
 from thinslice.errors import InputError
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", *WORKBOOKS)
-MAX_BYTES = 500_000_000
-MAX_CELLS = 50_000_000
 TITLE_ROWS = 30
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-CLOCK_TIME = " (a spreadsheet time)"
 
 IsHeader = Callable[[list[str]], bool]
 
 
-def read_grids(place: str, is_header: IsHeader) -> dict[str, list[list[str]]]:
-    """Each sheet's cells, by its name for messages."""
-    name, suffix, about = PurePath(place).name, PurePath(place).suffix.lower(), files.info(place)
-    if not about.is_file:
+def read_grids(place: str, is_header: IsHeader) -> dict[str, Grid]:
+    """Each sheet's cells, by its name for messages. `is_header` tells which separator a text file has."""
+    name, suffix = PurePath(place).name, PurePath(place).suffix.lower()
+    if not files.is_file(place):
         raise InputError(f"There is no file {place}.")
-    _limit(name, about.size, MAX_BYTES, "bytes")
+    limit_bytes(name, files.stamp(place)[0])
     content = files.read(place)
     try:
         if suffix in WORKBOOKS:
-            return _workbook(name, content)
+            return read_workbook(name, content)
         return {name: _parquet(name, content) if suffix == ".parquet" else _delimited(name, content, is_header)}
     except (python_calamine.CalamineError, zipfile.BadZipFile, pa.ArrowException) as error:
         raise InputError(f"{name} cannot be read as a {suffix} file: {error}") from None
 
 
-def _limit(name: str, size: int, most: int, unit: str) -> None:
-    if size > most:
-        raise InputError(f"{name} holds {size:,} {unit}, over the limit of {most:,} for a table.")
-
-
-def _text(value: Any) -> str:
-    if value is None or (isinstance(value, float) and math.isnan(value)):
-        return ""
-    text = str(int(value) if isinstance(value, float) and value.is_integer() else value)
-    text = unicodedata.normalize("NFC", text).replace("\r\n", "\n").strip().strip("\ufeff\u200b")
-    return text[1:] if text[:1] == "'" and text[1:].startswith(FORMULA_STARTS) else text  # a spreadsheet's text mark
-
-
-def _check_archive(name: str, archive: zipfile.ZipFile) -> None:
-    """A small workbook can unpack to a huge one, or span a huge sheet with two cells."""
-    _limit(name, sum(part.file_size for part in archive.infolist()), MAX_BYTES, "bytes")
-    for part in (part for part in archive.namelist() if part.startswith("xl/worksheets/")):
-        if last := re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', archive.open(part).read(4096)):
-            columns = sum((letter - 64) * 26**power for power, letter in enumerate(reversed(last[1])))
-            _limit(name, columns * int(last[2]), MAX_CELLS, "cells")
-
-
-def _workbook(name: str, content: bytes) -> dict[str, list[list[str]]]:
-    if not name.lower().endswith(".xls"):
-        _check_archive(name, zipfile.ZipFile(io.BytesIO(content)))
-    book = python_calamine.load_workbook(io.BytesIO(content))
-    grids, merges = {}, not name.lower().endswith(".ods")
-    for about in book.sheets_metadata:
-        if about.visible == python_calamine.SheetVisibleEnum.Visible:
-            sheet = book.get_sheet_by_name(about.name, load_merged_cells=merges)
-            _limit(name, sheet.total_height * sheet.total_width, MAX_CELLS, "cells")
-            rows = sheet.to_python(skip_empty_area=False)
-            for (top, left), (bottom, _) in sheet.merged_cell_ranges if merges else ():
-                for row in rows[top + 1 : bottom + 1] if left < len(rows[0]) else ():  # one clip over its raters' rows
-                    row[left] = rows[top][left]
-            grids[f"{name}, sheet {about.name}"] = _texts(rows)
-    return grids
-
-
-def _texts(rows: list[list[Any]]) -> list[list[str]]:
-    """A spreadsheet takes a typed 1:30 for an hour and a half. So times are marked unless one of them has seconds."""
-    times = (datetime.time, datetime.timedelta)
-    exact = any(not str(cell).endswith(":00") for row in rows for cell in row if isinstance(cell, times))
-
-    def mark(cell: Any) -> str:
-        return CLOCK_TIME if isinstance(cell, times) and not exact and str(cell).strip("0:") else ""
-
-    return [[_text(cell) + mark(cell) for cell in row] for row in rows]
-
-
-def _parquet(name: str, content: bytes) -> list[list[str]]:
+def _parquet(name: str, content: bytes) -> Grid:
+    """In batches, since dictionary encoding lets a few bytes stand for gigabytes. Lists and structs stay empty."""
     import pyarrow.parquet as pq
 
     file = pq.ParquetFile(pa.BufferReader(content))
-    _limit(name, file.metadata.num_rows * file.metadata.num_columns, MAX_CELLS, "cells")
-    table = file.read()
-    columns = [[_text(cell) for cell in column.to_pylist()] for column in table.columns]
-    return [table.column_names, *map(list, zip(*columns, strict=True))]
+    metadata, names = file.metadata, file.schema_arrow.names
+    limit_cells(name, metadata.num_rows * metadata.num_columns)
+    sizes = [metadata.row_group(group).total_byte_size for group in range(metadata.num_row_groups)]
+    limit_bytes(name, sum(sizes))
+    largest_row = max(sizes, default=0) + sum(max(0, column.length) for column in file.schema)
+    flat = [field.name for field in file.schema_arrow if not pa.types.is_nested(field.type)]
+    batches, size = [], 0
+    for batch in file.iter_batches(max(1, min(1 << 16, MAX_BYTES // (largest_row + 1))), columns=flat):
+        plain = [one.dictionary_decode() if pa.types.is_dictionary(one.type) else one for one in batch.columns]
+        size += sum(column.nbytes for column in plain)
+        limit_bytes(name, size)
+        batches.append(batch)
+    rows = (row for batch in batches for row in batch.to_pylist())
+    return [names, *([cell_text(row.get(column)) for column in names] for row in rows)]
 
 
-def _delimited(name: str, content: bytes, is_header: IsHeader) -> list[list[str]]:
+def _delimited(name: str, content: bytes, is_header: IsHeader) -> Grid:
     decoded = charset_normalizer.from_bytes(content, threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
     if decoded is None:
         raise InputError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as 'CSV UTF-8' or as .xlsx.")
@@ -114,14 +71,14 @@ def _delimited(name: str, content: bytes, is_header: IsHeader) -> list[list[str]
 
     def rows(delimiter: str, strict: bool = False) -> Iterable[list[str]]:
         reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=strict)
-        return ([_text(cell) for cell in row] for row in reader)
+        return ([cell_text(cell) for cell in row] for row in reader)
 
     def header_width(delimiter: str) -> int:
         return next((len(row) for row in islice(rows(delimiter), TITLE_ROWS) if is_header(row)), 0)
 
     delimiter = max(",;\t|", key=header_width)
-    _limit(name, text.count(delimiter), MAX_CELLS, "cells")
-    grid: list[list[str]] = []
+    limit_cells(name, text.count(delimiter))
+    grid: Grid = []
     try:
         for row in rows(delimiter, strict=True):
             grid.append(row)
@@ -130,5 +87,21 @@ def _delimited(name: str, content: bytes, is_header: IsHeader) -> list[list[str]
         lenient = list(rows(delimiter))
         if any("\n" in cell and delimiter in cell for row in lenient[len(grid) :] for cell in row):
             raise InputError(f"{name}, row {len(grid) + 1}: a quotation mark is not closed ({error}).") from None
-        return lenient
+        grid = lenient
+    for number, row in enumerate(grid, 1):
+        if any(_holds_rows(cell, position, delimiter) for position, cell in enumerate(row) if "\n" in cell):
+            raise InputError(
+                f"{name}, row {number}: a quotation mark is not closed in its row, so the rows up to the next one "
+                "would be lost. Remove both, or double them."
+            )
     return grid
+
+
+def _holds_rows(cell: str, position: int, delimiter: str) -> bool:
+    """Whether a line of a cell has the fields of a row: a recording or a number, with no space as in prose."""
+
+    def is_data(field: str) -> bool:
+        return bool(re.fullmatch(r"-?(0|[1-9]\d*)([.,]\d+)?", field)) or field.lower().endswith(MEDIA_SUFFIXES)
+
+    lines = (line.split(delimiter) for line in cell.split("\n")[bool(position) :])
+    return any(len(fields) > max(position, 1) and any(map(is_data, fields)) for fields in lines)

@@ -1,38 +1,40 @@
-"""Match a table's headers to a questionnaire's items, and read the answers under them."""
+"""Match a table's headers to a questionnaire's items."""
 
-import math
 import re
 from collections import defaultdict
 
 from thinslice.config.questionnaire import Questionnaire
-from thinslice.corpus.tables import number, plain
+from thinslice.corpus.tables import plain
 from thinslice.errors import InputError
 from thinslice.progress import some
 
 # A prefix, the item's number and perhaps its wording. The prefix may hold a number itself, as in Q3_12 or BFI10_4.
-HEADER = re.compile(r"(\D*?(?:\d+_(?:[^\W\d_]+_?)?(?=\d+(?:_|$)))?)_?0*(\d+)r?(?:_.*)?")
-FIVE_POINTS = {
-    1: ("strongly disagree", "disagree strongly", "very inaccurate"),
-    2: ("disagree", "disagree a little", "somewhat disagree", "moderately inaccurate"),
-    3: ("neutral", "neither agree nor disagree", "neither disagree nor agree", "neutral (neither agree nor disagree)",
-        "neither accurate nor inaccurate", "neither inaccurate nor accurate"),
-    4: ("agree", "agree a little", "somewhat agree", "moderately accurate"),
-    5: ("strongly agree", "agree strongly", "very accurate"),
-}  # fmt: skip
-WORDS = {plain(word): value for value, words in FIVE_POINTS.items() for word in words}
+HEADER = re.compile(r"(\D*?(?:\d+_(?:[^\W\d_]+_?)?(?=\d+r?(?:_|$)))?)_?0*(\d+)(?:r|rev|rec|_.*)?")
+REVERSED_MARK = re.compile(r".*\d_?(r|rev|reversed?|rec|recoded?|inv|inverted)")
 
 
 def numbered(columns: list[str]) -> dict[str, dict[str, str]]:
-    """The columns that hold a number, by their prefix and then by that number."""
+    """The columns that hold a number, by their prefix and then by that number. A raw item goes before its recoding."""
     groups: dict[str, dict[str, str]] = defaultdict(dict)
-    for column in columns:
+    for column in sorted(columns, key=is_marked_reversed):
         if match := HEADER.fullmatch(column):
             groups[match[1].strip("_")].setdefault(match[2], column)
     return groups
 
 
-def match_items(key: Questionnaire, name: str, prefix: str | None, columns: list[str]) -> dict[str, str]:
-    """The column of each item. `prefix` says which of several questionnaires' columns are this one's."""
+def is_marked_reversed(column: str) -> bool:
+    return bool(REVERSED_MARK.fullmatch(column))
+
+
+def match_items(key: Questionnaire, name: str, choice: str | None, columns: list[str]) -> dict[str, str]:
+    """The column of each item.
+
+    Args:
+        key: The questionnaire.
+        name: Its name, for messages.
+        choice: Which columns are this questionnaire's: their prefix, or the first and the last, as in Q2-Q11.
+        columns: The table's plain column names.
+    """
     items = [item for trait in key.traits for item, _ in key.items(trait)]
     found = {item: plain(item) for item in items if not item.isdigit()}
     if absent := [item for item, column in found.items() if column not in columns]:
@@ -41,7 +43,7 @@ def match_items(key: Questionnaire, name: str, prefix: str | None, columns: list
     if not numbers:
         return found
     groups = numbered(columns)
-    if key.letters and prefix is None:
+    if key.letters and choice is None:
         lettered = {
             item: groups.get(plain(letter), {}).get(str(place))
             for trait, letter in key.letters.items()
@@ -49,40 +51,49 @@ def match_items(key: Questionnaire, name: str, prefix: str | None, columns: list
         }
         if all(lettered.values()):
             return found | {item: str(column) for item, column in lettered.items()}
-    if prefix is not None:
-        groups = {own: members for own, members in groups.items() if own == plain(prefix)}
-    whole = [own for own, members in groups.items() if numbers <= set(members)]
-    # A longer questionnaire holds these numbers too, so more columns than items will do only if the user says so.
-    exact = [own for own in whole if prefix is not None or len(groups[own]) <= max(map(int, numbers))]
+    if choice is not None:
+        groups = _chosen(groups, choice, name, max(map(int, numbers)))
+    members = _group_of(groups, name, numbers, by_choice=choice is not None)
+    return found | {item: members[item] for item in numbers}
+
+
+def _chosen(groups: dict[str, dict[str, str]], choice: str, name: str, last: int) -> dict[str, dict[str, str]]:
+    """The group with this prefix, or the columns of this range, numbered from 1."""
+    ends = [HEADER.fullmatch(plain(end)) for end in choice.split("-")]
+    if plain(choice) in groups or len(ends) != 2 or not (ends[0] and ends[1]):
+        return {prefix: members for prefix, members in groups.items() if prefix == plain(choice)}
+    prefix, first = ends[0][1].strip("_"), int(ends[0][2])
+    if (size := int(ends[1][2]) - first + 1) != last:
+        raise InputError(f"{choice} is {size} columns, but {name} has {last} items.")
+    shifted = {str(int(number) - first + 1): column for number, column in groups.get(prefix, {}).items()}
+    return {prefix: {number: column for number, column in shifted.items() if 1 <= int(number) <= last}}
+
+
+def _group_of(groups: dict[str, dict[str, str]], name: str, numbers: set[str], by_choice: bool) -> dict[str, str]:
+    last = max(map(int, numbers))
+    whole = [prefix for prefix, members in groups.items() if numbers <= set(members)]
+    # A longer questionnaire holds these numbers too, and so does this one after a question on consent. Only a key
+    # that picks some of the numbers may be given more columns than it has items.
+    exact = [prefix for prefix in whole if len(groups[prefix]) <= last or (by_choice and len(numbers) < last)]
     if len(exact) == 1:
-        return found | {item: groups[exact[0]][item] for item in numbers}
-    if whole:
-        shown = some([f"{own}1 to {own}{len(groups[own])}" for own in whole])
+        return groups[exact[0]]
+    spans = {
+        prefix: " to ".join(members[end(members, key=int)] for end in (min, max)) for prefix, members in groups.items()
+    }
+    if exact:
         raise InputError(
-            f"It is not clear that {name}'s {len(numbers)} items are among {shown}. Name their prefix: "
-            f"--questionnaire {name}:{whole[0]}"
+            f"{name}'s {last} items may be {' or '.join(spans[prefix] for prefix in exact)}. Name their prefix: "
+            f"--questionnaire {name}:PREFIX"
+        )
+    if whole:
+        shown = some([f"{spans[prefix]} are {len(groups[prefix])}" for prefix in whole])
+        raise InputError(
+            f"{name} has {last} items, but the columns {shown}. If they are another questionnaire's, give its key. "
+            f"If some are no items, name the first and the last item: --questionnaire {name}:FIRST-LAST"
         )
     nearest = max(groups.values(), key=lambda members: len(numbers & set(members)), default={})
     missing = sorted(numbers - set(nearest), key=int)
     raise InputError(
-        f"There is no column for these items of {name}: {some(missing, 10)}. A header holds its item's number, "
-        "as in Q7 or item_07."
+        f"There is no column for these items of {name}: {some(missing, 10)}. A header holds its item's number, as in "
+        f"Q7 or item_07. If they count from another number, name them: --questionnaire {name}:FIRST-LAST"
     )
-
-
-def read_answer(cell: str, key: Questionnaire) -> float:
-    """The answer on the key's scale, NaN for none, or a ValueError. A 0 below the scale is left to the caller."""
-    words = {
-        **(WORDS if (key.low, key.high) == (1, 5) else {}),
-        **{plain(word): value for word, value in key.words.items()},
-    }
-    if plain(cell) in words:
-        return words[plain(cell)]
-    both = re.fullmatch(r"(-?\d+)\s*[-=:.(]?\s*[^\W\d].*|[^\W\d].*\((-?\d+)\)", cell)  # "4 - Agree", "Agree (4)"
-    try:
-        value = number((both[1] or both[2]) if both else cell, key.high)
-    except ValueError:
-        raise ValueError(f"'{cell}' is neither a number nor a word of the scale") from None
-    if not (math.isnan(value) or key.low <= value <= key.high or (value == 0 and key.low == 1)):
-        raise ValueError(f"{cell} is off the scale of {key.low} to {key.high}; leave a missing answer empty")
-    return value

@@ -95,7 +95,7 @@ def _unpickle(place: str) -> dict[str, Any]:
 
 
 def _first_impressions(folder: str, inside: dict[str, str]) -> list[Sheet]:
-    videos = {posixpath.basename(place): place[len(folder) + 1 :] for place in recordings_in(folder)}
+    videos = {posixpath.basename(place): place[len(folder) + 1 :] for place in recordings_in(folder)[0]}
     groups = {}
     for name, place in inside.items():
         if name.startswith("eth_gender") and name.endswith(".csv"):

@@ -4,22 +4,35 @@ import os
 import posixpath
 import unicodedata
 from collections import defaultdict
+from functools import cached_property
+from urllib.parse import unquote, urlsplit
 
 from thinslice import files
 
 AUDIO_SUFFIXES = (
-    ".wav", ".flac", ".mp3", ".m4a", ".opus", ".ogg", ".oga", ".aac", ".aif", ".aiff", ".wma", ".amr", ".caf",
+    ".wav", ".wave", ".bwf", ".rf64", ".w64", ".flac", ".mp3", ".mp2", ".mpga", ".m4a", ".m4b", ".mka", ".weba",
+    ".opus", ".ogg", ".oga", ".spx", ".aac", ".aif", ".aiff", ".aifc", ".wma", ".amr", ".3ga", ".caf", ".au",
 )  # fmt: skip
 VIDEO_SUFFIXES = (
-    ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts", ".wmv", ".flv", ".3gp",
-    ".ogv", ".mxf",
+    ".mp4", ".m4v", ".mov", ".qt", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".vob", ".mod", ".tod", ".ts", ".mts",
+    ".m2t", ".m2ts", ".wmv", ".asf", ".flv", ".f4v", ".3gp", ".3g2", ".ogv", ".mxf", ".dv", ".dif",
 )  # fmt: skip
 MEDIA_SUFFIXES = AUDIO_SUFFIXES + VIDEO_SUFFIXES
 STILL_SUFFIXES = (".jpg", ".jpeg", ".png")
 
 
-def recordings_in(folder: str, *, deep: bool = True) -> list[str]:
-    return [place for place in files.listing(folder, deep=deep) if place.lower().endswith(MEDIA_SUFFIXES)]
+def recordings_in(folder: str) -> tuple[list[str], list[str]]:
+    """The files in and below a folder that are named as recordings, and all the others, hidden ones included."""
+    recordings: list[str] = []
+    others: list[str] = []
+    for place in files.listing(folder, deep=True, hidden=True):
+        is_recording = place.lower().endswith(MEDIA_SUFFIXES) and "/." not in place[len(folder) :]
+        (recordings if is_recording else others).append(place)
+    return recordings, others
+
+
+def is_url(name: str) -> bool:
+    return name.lower().startswith(("http://", "https://"))
 
 
 def _loose(name: str) -> str:
@@ -38,6 +51,8 @@ class Finder:
 
     def find(self, name: str) -> tuple[str, str]:
         """Return the file's place and an empty text, or the place tried and what is wrong."""
+        if is_url(name):
+            return self._local_copy(name)
         place = files.absolute(name.replace("\\", "/"), self.folder)
         matches = self._matches(place)
         if place in matches:
@@ -47,6 +62,26 @@ class Finder:
         if matches:
             return place, f"the name fits several files: {', '.join(map(posixpath.basename, matches))}"
         return place, "" if os.path.isfile(place) else "no such file"
+
+    def _local_copy(self, url: str) -> tuple[str, str]:
+        """The recording in or below the folder whose path shares the longest ending with the URL's. None is fetched."""
+        wanted = _loose(unquote(urlsplit(url).path)).split("/")[::-1]
+        shared = {
+            place: len(os.path.commonprefix([wanted, _loose(place).split("/")[::-1]]))
+            for place in self._by_name.get(wanted[0], ())
+        }
+        best = [place for place, parts in shared.items() if parts == max(shared.values())]
+        if len(best) == 1:
+            return best[0], ""
+        found = "several files below the table have its name" if best else "no file below the table has its name"
+        return url, f"a URL is never fetched, and {found}"
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[str]]:
+        places = defaultdict(list)
+        for place in recordings_in(self.folder)[0]:
+            places[_loose(posixpath.basename(place))].append(place)
+        return places
 
     def unlisted(self, found: set[str]) -> list[str]:
         """The recordings that lie beside those found, but are not among them."""

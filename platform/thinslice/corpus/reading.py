@@ -13,16 +13,17 @@ import numpy as np
 from thinslice import files
 from thinslice.config.typed import nearest
 from thinslice.corpus.cells import RESERVED, read_description
-from thinslice.corpus.checks import check_clips, check_columns
+from thinslice.corpus.checks import check_clips, check_columns, check_raters, unread_passages
 from thinslice.corpus.clips import BIG_FIVE, Clip, Corpus, Trait, person_id
 from thinslice.corpus.layouts import read_folder
 from thinslice.corpus.paths import Finder
-from thinslice.corpus.tables import Sheet, column_names, number, plain, read_sheets
+from thinslice.corpus.tables import Sheet, column_names, left_out_notes, number, plain, read_sheets, unify_raters
 from thinslice.errors import InputError
 from thinslice.files import Place
 from thinslice.progress import some
 
 SPELLINGS = {"extroversion": "extraversion", "openness_to_experience": "openness"}
+OUTPUT_COLUMNS = ("problem", "note", "clip", "leak")
 MAX_GROUPS = 30
 MAX_LISTED = 10
 
@@ -68,6 +69,7 @@ def read_corpus(
         else {}
     )
     finder = Finder(folder)
+    unify_raters(row for sheet in sheets for _, row in sheet.rows)
     entries, faults, repeated = _gather(sheets, columns, finder)
     if not entries and not faults:
         raise InputError(f"{place} has a header but no rows.")
@@ -81,10 +83,14 @@ def read_corpus(
         has_people="person" in titles,
         errors=[line for lines in faults.values() for line in shortened(lines)],
     )
-    if repeated and labelled:
+    corpus.errors += [error for sheet in sheets for error in unread_passages(sheet, columns)]
+    corpus.warnings += left_out_notes(sheets)
+    if repeated:
         corpus.warnings.append(f"Rows that repeat an earlier row are counted once: {some(repeated)}.")
     if labelled:
-        check_columns(corpus, titles, columns)
+        others = {column: [entry.others.get(column, "") for entry in entries] for column in titles}
+        check_columns(corpus, titles, columns, others)
+        check_raters(corpus)
         check_clips(corpus, finder)
     if sheets and sheets[0].skipped:
         corpus.warnings.append(f"Not read, for lack of a `file` column: {'; '.join(sheets[0].skipped)}.")
@@ -102,6 +108,8 @@ def _trait_columns(titles: dict[str, str], named: Sequence[str], scale: Scale) -
         for column, title in titles.items()
         if column in (*BIG_FIVE, *SPELLINGS, "interview", *map(plain, named)) or column.startswith("hexaco_")
     }
+    if taken := [trait.column for trait in columns.values() if trait.column in OUTPUT_COLUMNS]:
+        raise InputError(f"A trait cannot be called '{taken[0]}', as a column of thinslice's own tables is. Rename it.")
     if not columns:
         raise InputError(
             f"None of the columns ({some(list(titles.values()), 12)}) is a Big Five trait, `hexaco_*` or `interview`. "
@@ -185,14 +193,15 @@ def _mean(ratings: dict[str, list[float]]) -> list[float]:
 
 
 def _groups(entries: list[_Entry], titles: dict[str, str]) -> dict[str, list[str]]:
-    """The other columns that sort clips into a few groups. Names, notes and raters' comments do not."""
+    """The other columns that sort people into a few groups. Names, addresses, notes and raters' comments do not."""
+    people = [person_id(entry.description.get("person", "")) or position for position, entry in enumerate(entries)]
     varying = {column for entry in entries for column in entry.varying}
     groups = {}
     for column, title in titles.items():
         spelling: dict[str, str] = {}
         values = [spelling.setdefault(person_id(cell), cell) for cell in (e.others.get(column, "") for e in entries)]
-        filled = sum(map(bool, values))
-        if column not in varying and 2 <= len(set(values) - {""}) <= min(MAX_GROUPS, filled / 2):
+        members = len({pair for pair in zip(people, values, strict=True) if pair[1]})
+        if column not in varying and 2 <= len(set(values) - {""}) <= min(MAX_GROUPS, members / 2):
             groups[title] = values
     return groups
 

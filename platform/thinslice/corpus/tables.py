@@ -3,18 +3,35 @@
 import math
 import re
 import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import PurePath
+from urllib.parse import urlsplit
 
+from thinslice.corpus.cell_text import NO_VALUE
+from thinslice.corpus.clips import person_id
+from thinslice.corpus.exclusions import exclusions
 from thinslice.corpus.grids import TITLE_ROWS, IsHeader, read_grids
+from thinslice.corpus.paths import MEDIA_SUFFIXES
 from thinslice.errors import InputError
+from thinslice.progress import some
 
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "\N{EN DASH}", "\N{EM DASH}", "."}
 OTHER_NAMES = {
     "file": ("filename", "file_name"),
-    "rater": ("rater_id", "raterid", "rater_name", "coder", "coder_id", "judge", "judge_id", "annotator", "observer"),
+    "rater": (
+        "rater_id",
+        "raterid",
+        "rater_name",
+        "coder",
+        "coder_id",
+        "judge",
+        "judge_id",
+        "annotator",
+        "observer",
+        "workerid",
+    ),
 }
-TOTALS = ("mean", "average", "median", "sum", "total", "sd", "count")
 
 
 @dataclass
@@ -23,6 +40,7 @@ class Sheet:
     titles: dict[str, str]  # each column's name as it was written, by its plain name
     rows: list[tuple[int, dict[str, str]]]  # the row's number as a spreadsheet shows it, and its cells
     skipped: list[str] = field(default_factory=list)  # the file's sheets that hold something, but no header
+    left_out: list[tuple[int, str]] = field(default_factory=list)  # rows that are no ratings, each with the reason
 
 
 def plain(name: str) -> str:
@@ -64,14 +82,40 @@ def read_sheets(place: str, is_header: IsHeader, wanted: str) -> list[Sheet]:
     return sheets
 
 
-def _is_furniture(row: dict[str, str]) -> bool:
-    """A row of totals, or one of the two further headers of a Qualtrics export."""
-    first = next(iter(row.values()))
-    return (
-        row.get("file", first).casefold() in TOTALS
-        or first.startswith('{"ImportId"')
-        or row.get("startdate") == "Start Date"
-    )
+def unify_raters(rows: Iterable[dict[str, str]]) -> None:
+    """Give each rater the spelling of their first row, so that `Maria` and `maria` are one."""
+    spellings: dict[str, str] = {}
+    for row in rows:
+        if rater := row.get("rater"):
+            row["rater"] = spellings.setdefault(person_id(rater), rater)
+
+
+def left_out_notes(sheets: list[Sheet]) -> list[str]:
+    """A sentence for each reason for which rows of these sheets were left out."""
+    notes = []
+    for sheet in sheets:
+        for reason in dict.fromkeys(reason for _, reason in sheet.left_out):
+            numbers = [str(number) for number, own in sheet.left_out if own == reason]
+            notes.append(f"Left out of {sheet.name}, row{'s' * (len(numbers) > 1)} {some(numbers)}: {reason}.")
+    return notes
+
+
+def _below_qualtrics_headers(rows: list[tuple[int, dict[str, str]]]) -> list[tuple[int, dict[str, str]]]:
+    """Qualtrics adds a row of question texts, in the survey's language, and under it a row of import ids."""
+    for position, (_, row) in reversed(list(enumerate(rows[:2]))):
+        if any(cell.startswith('{"ImportId"') for cell in row.values()) or row.get("startdate") == "Start Date":
+            return rows[position + 1 :]
+    return rows
+
+
+def _name_mturk_recordings(sheet: Sheet) -> None:
+    """MTurk repeats each task's inputs as `Input.NAME`. One that names a recording in every row is the `file`."""
+    inputs = [column for column in sheet.titles if column.startswith("input_") and "file" not in sheet.titles]
+    paths = {column: [urlsplit(row[column]).path.lower() for _, row in sheet.rows] for column in inputs}
+    media = [column for column in inputs if all(path.endswith(MEDIA_SUFFIXES) for path in paths[column])]
+    if "assignmentid" in sheet.titles and len(media) == 1:
+        for cells in (sheet.titles, *(row for _, row in sheet.rows)):
+            cells["file"] = cells.pop(media[0])
 
 
 def _sheet(name: str, grid: list[list[str]], is_header: IsHeader) -> Sheet | None:
@@ -93,6 +137,19 @@ def _sheet(name: str, grid: list[list[str]], is_header: IsHeader) -> Sheet | Non
             )
         row = dict(zip(columns, cells + [""] * (len(columns) - len(cells)), strict=False))
         row.pop("", None)
-        if any(row.values()) and cells != header and not _is_furniture(row):
+        if any(row.values()) and cells != header:
             rows.append((row_number, row))
-    return Sheet(name, {column: title for column, title in zip(columns, header, strict=True) if column}, rows)
+    rows = _below_qualtrics_headers(rows)
+    sheet = Sheet(name, {column: title for column, title in zip(columns, header, strict=True) if column}, [])
+    for (row_number, row), reason in zip(rows, exclusions([row for _, row in rows]), strict=True):
+        if reason:
+            sheet.left_out.append((row_number, reason))
+        elif uncomputed := [sheet.titles[column] for column, cell in row.items() if cell == NO_VALUE]:
+            raise InputError(
+                f"{name}, row {row_number}, column '{uncomputed[0]}': its formula has no stored value, or an error. "
+                "Open the file in Excel or LibreOffice, recalculate it, and save it."
+            )
+        else:
+            sheet.rows.append((row_number, row))
+    _name_mturk_recordings(sheet)
+    return sheet

@@ -24,8 +24,8 @@ from thinslice.scoring.model import Model
 
 # The package itself travels inside the model: its name on a public index would be a stranger's.
 REQUIREMENTS = (
-    "av", "charset-normalizer", "huggingface-hub", "mlflow", "numpy", "opencv-python-headless", "pandas", "pillow",
-    "pyarrow", "python-calamine", "pyyaml", "safetensors", "timm", "torch", "torchaudio", "transformers",
+    "av", "babel", "charset-normalizer", "huggingface-hub", "mlflow", "numpy", "opencv-python-headless", "pandas",
+    "pillow", "pyarrow", "python-calamine", "pyyaml", "safetensors", "timm", "torch", "torchaudio", "transformers",
 )  # fmt: skip
 DESCRIPTION = {
     "transcript": "string",

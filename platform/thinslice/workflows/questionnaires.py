@@ -60,6 +60,7 @@ def score(
         "clips": len({row["file"] for row in read.rows if row.get("file")}),
         "raters": len({row["rater"] for row in read.rows if row.get("rater")}),
         "traits": traits,
+        "notes": read.notes,
         "out": target or None,
     } | ({} if target else {"table": table})
 
