@@ -22,6 +22,13 @@ from thinslice import files
 RECIPE = TINY_GRAM | {"epochs": 40, "refit": False, "workers": 2}
 
 
+def is_gone(process):
+    try:
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
 def interrupt(arguments, when, how=signal.SIGKILL, watch=lambda processes: None):
     """Start a command and signal it. Returns once every process that it had started is gone."""
     # A shell that runs the tests in the background hands down an ignored SIGINT.
@@ -34,13 +41,6 @@ def interrupt(arguments, when, how=signal.SIGKILL, watch=lambda processes: None)
     for process in processes if how == signal.SIGKILL else ():  # as when the machine goes down
         with suppress(psutil.NoSuchProcess):
             process.kill()
-
-    def is_gone(process):
-        try:
-            return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return True
-
     wait_until(lambda: all(map(is_gone, processes)), 90)
     return job.communicate()[1], job.returncode
 
@@ -86,6 +86,18 @@ def test_a_sweep_goes_on_with_one_child_for_each_trial(corpus, home):
         result = thinslice.tune(corpus, config="gram", set=changes, home=home, name="killed")
         assert [row["learning_rate"] for row in result["trials"]][: len(asked)] == asked
         assert (len(children(result)), result["version"]) == (6, 1)
+
+
+def test_kill_9_of_the_command_alone_leaves_no_process_and_no_scratch_file(corpus, tmp_path):
+    (scratch := tmp_path / "a temporary folder with a long name").mkdir()
+    command = ["train", corpus, "--config", "paper-gram", "--home", tmp_path / "home"]
+    job = spawn(*command, env=os.environ | {"TMPDIR": str(scratch)})
+    wait_until(lambda: list(tmp_path.glob("home/features/*/*.parquet")))
+    processes = psutil.Process(job.pid).children(recursive=True)
+    job.kill()
+    wait_until(lambda: all(map(is_gone, processes)) and not any(scratch.iterdir()), 20)
+    job.communicate()
+    assert len(processes) > 5 and not list(tmp_path.glob("home/.beacon*"))
 
 
 def test_sigterm_stops_a_command_as_ctrl_c_does(corpus, tmp_path):

@@ -1,5 +1,6 @@
 """Files on a disk or on S3, by one set of calls. A place is an absolute path or an `s3://` address."""
 
+import fcntl
 import hashlib
 import json
 import os
@@ -17,6 +18,7 @@ from typing import IO, Any, ParamSpec, TypeVar
 
 from pyarrow import fs
 
+from thinslice import scratch
 from thinslice.errors import Damaged, Failure
 
 Place = str | os.PathLike[str]
@@ -186,10 +188,12 @@ def write(place: str, content: bytes | memoryview) -> None:
     draft.parent.mkdir(parents=True, exist_ok=True)
     try:
         with draft.open("wb") as file:
+            with suppress(OSError):  # some network disks have no locks
+                fcntl.flock(file, fcntl.LOCK_EX)
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(place)
+            draft.replace(place)
     finally:
         draft.unlink(missing_ok=True)
 
@@ -207,8 +211,8 @@ def json_parts(folder: str) -> list[str]:
     return [place for place in listing(folder) if re.fullmatch(r"[0-9a-f]+\.json", posixpath.basename(place))]
 
 
-def write_json(place: str, value: Any) -> None:
-    write(place, json.dumps(value, indent=1).encode())
+def write_json(place: str, value: Any, indent: int | None = 1) -> None:
+    write(place, json.dumps(value, indent=indent).encode())
 
 
 @patient
@@ -221,10 +225,19 @@ def delete(place: str) -> None:
             shutil.rmtree(place) if is_folder(place) else os.remove(place)
 
 
+def delete_at_exit(place: str) -> None:
+    """Have a file on a disk deleted when this process ends, however it ends."""
+    if not is_remote(place):
+        scratch.delete_at_exit(place)
+
+
 def delete_drafts(folder: str) -> None:
-    """Delete what killed writers left half done."""
+    """Delete what killed writers left half done. A live writer holds a lock on its draft."""
     for draft in () if is_remote(folder) else Path(folder).rglob(".*.part"):
-        draft.unlink(missing_ok=True)
+        with suppress(OSError), draft.open("r+b") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if draft.stat().st_size or time.time() - draft.stat().st_mtime > 60:  # else it may not be locked yet
+                draft.unlink()
 
 
 @patient
@@ -240,6 +253,6 @@ def on_disk(place: str) -> Iterator[str]:
     if not is_remote(place):
         yield place
         return
-    with tempfile.NamedTemporaryFile(prefix="thinslice-") as copy:
+    with tempfile.NamedTemporaryFile(dir=scratch.scratch_folder()) as copy:
         _download(place, copy.name)
         yield copy.name

@@ -108,6 +108,7 @@ class Beacon:
 def beacon(home: Home) -> Iterator[Beacon]:
     """Try it on the live nodes at once. Nodes that join later try it when they get work."""
     signal = Beacon(home, home.path(f".beacon-{uuid.uuid4().hex}"))
+    files.delete_at_exit(signal.place)
     files.write(signal.place, b"")
     try:
         if not is_embedded():

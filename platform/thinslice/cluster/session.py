@@ -4,18 +4,18 @@ import atexit
 import logging
 import os
 import secrets
-import shutil
 import signal
 import sys
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
 from thinslice.errors import Damaged, Failure, InputError
 from thinslice.progress import say
+from thinslice.scratch import delete_at_exit, scratch_folder
 
 NAMESPACE = "thinslice-embedded"
+LONGEST_SCRATCH = 36  # characters; Ray puts sockets in it, whose paths may have only 107 bytes
 QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_DATA_DISABLE_PROGRESS_BARS": "1",
@@ -35,6 +35,7 @@ EMBEDDED = {
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",  # even "disabled" is reported
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
     "RAY_TRAIN_METRICS_ENABLED": "0",
+    "SPT_NOENV": "1",  # process titles must not overwrite the environment, by which `scratch` finds what is left
     "RAY_prestart_worker_first_driver": "0",  # they would lack our `runtime_env`, and so get no work
     "GLOO_SOCKET_IFNAME": "lo" if os.uname().sysname == "Linux" else "lo0",
     "NCCL_SOCKET_IFNAME": "lo",
@@ -106,13 +107,15 @@ def connect() -> None:
     os.environ.update(EMBEDDED)
     ray_constants.ENABLE_RAY_CLUSTER = False  # Ray reads that setting on import, which a caller may have done long ago
     os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
-    short = len(tempfile.gettempdir()) < 24  # the path of a socket may have only 107 bytes
-    scratch = Path(tempfile.mkdtemp(prefix="ts-", dir=None if short else "/tmp"))
-    atexit.register(shutil.rmtree, scratch, ignore_errors=True)
-    atexit.register(ray.shutdown)  # runs first
+    scratch = Path(scratch_folder())
+    if len(str(scratch)) > LONGEST_SCRATCH:
+        delete_at_exit(link := f"/tmp/ts-{secrets.token_hex(4)}")
+        os.symlink(scratch, link)
+        scratch = Path(link)
+    atexit.register(ray.shutdown)  # runs before the folder is deleted
     # Ray trains in a second thread, whose own malloc arena would ignore `tune_process`.
     workers = {"env_vars": {"HOME": str(Path.home()), "MALLOC_ARENA_MAX": "1"}}
-    with _environment(embedded_environment(scratch)):
+    with _environment(embedded_environment(scratch) | {"TMPDIR": scratch_folder()}):
         cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
         limited = cpus if cpus != os.cpu_count() else None  # Ray heeds a container's limit, but not `taskset`
         ray.init(
@@ -123,13 +126,6 @@ def connect() -> None:
             runtime_env=workers,
             **options,
         )
-
-
-def scratch_folder() -> str:
-    """For what Ray Train and Tune write on their own account. Nothing is resumed from it."""
-    folder = tempfile.mkdtemp(prefix="thinslice-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return folder
 
 
 def own_error(error: BaseException) -> Exception:

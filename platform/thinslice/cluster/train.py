@@ -17,10 +17,11 @@ from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
 from thinslice import files
 from thinslice.cluster.capacity import Beacon, Capacity, beacon, wait_for
-from thinslice.cluster.session import is_embedded, own_error, scratch_folder
+from thinslice.cluster.session import is_embedded, own_error
 from thinslice.cluster.worker import feature_memory, set_up_torch
 from thinslice.errors import Failure, InputError
 from thinslice.progress import Update, count, say
+from thinslice.scratch import scratch_folder
 from thinslice.store.home import Home
 from thinslice.training.plan import Plan
 
@@ -94,6 +95,7 @@ def run_on_workers(plan: Plan, home: Home, update: Update) -> None:
     workers, resources = Capacity.now().training(recipe)
     wait_for([resources] * workers, recipe.wait_minutes)
     gpu, scratch, news = "GPU" in resources, scratch_folder(), f"{plan.folder}/news-{uuid.uuid4().hex}.json"
+    files.delete_at_exit(news)
     say(
         f"Training on {count(workers, 'worker')} with "
         f"{'a GPU' if gpu else count(int(resources['CPU']), 'CPU')}{' each' * (workers > 1)}."

@@ -16,12 +16,13 @@ from ray.tune.schedulers import ASHAScheduler
 from thinslice import files
 from thinslice.cluster.capacity import Beacon, Capacity, beacon, wait_for
 from thinslice.cluster.search import LedgerSearcher
-from thinslice.cluster.session import is_embedded, own_error, scratch_folder
+from thinslice.cluster.session import is_embedded, own_error
 from thinslice.cluster.worker import feature_memory, set_up_torch
 from thinslice.config.recipe import Recipe
 from thinslice.config.sweep import Sweep
 from thinslice.errors import Failure, InputError
 from thinslice.progress import Update
+from thinslice.scratch import scratch_folder
 from thinslice.store.examples import Examples, Kept, Location
 from thinslice.store.home import Home
 from thinslice.store.trials import FAILED, FINISHED, Ledger

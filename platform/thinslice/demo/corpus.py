@@ -7,6 +7,7 @@ import numpy as np
 from thinslice import files
 from thinslice.corpus.export import Table, write_table
 from thinslice.demo.media import Looks, portrait, voice, write_video
+from thinslice.scratch import scratch_folder
 
 FOLDER = "demo-1"  # in the home; other clips need another name
 FPS = 6
@@ -36,7 +37,7 @@ def generate(folder: str, people: int = 60, clips: int = 2, seconds: float = 4.0
         return table
     random = np.random.default_rng(seed)
     rows: Table = []
-    with tempfile.NamedTemporaryFile(suffix=".mp4") as draft:
+    with tempfile.NamedTemporaryFile(suffix=".mp4", dir=scratch_folder()) as draft:
         for person in range(people):
             own = random.uniform(0.1, 0.9, len(PLANTED))
             skin, tract = np.array([224, 172, 140]) * random.uniform(0.7, 1.05), random.uniform(0.95, 1.05)
