@@ -97,6 +97,13 @@ def write_csv(path, rows):
     return str(path)
 
 
+def traces(home, marks):
+    """The files of a home that hold any of these texts or bytes, or have one in their name."""
+    marks = [mark if isinstance(mark, bytes) else mark.encode() for mark in marks]
+    paths = (path for path in Path(home).rglob("*") if path.is_file())
+    return [path for path in paths if any(map((bytes(path.relative_to(home)) + path.read_bytes()).__contains__, marks))]
+
+
 def rows_of(corpus):
     """A corpus's rows, with paths that hold from any folder."""
     return [row | {"file": os.path.join(os.path.dirname(corpus), row["file"])} for row in read_csv(corpus)]

@@ -9,7 +9,7 @@ import mlflow
 import pandas
 import pytest
 import torch
-from support import cli
+from support import cli, traces
 
 import thinslice
 from thinslice.models.hardware import best_device, has_fast_bf16
@@ -19,6 +19,7 @@ FIXTURES = Path(__file__).with_name("fixtures")
 EXPECTED = json.loads((FIXTURES / "format-1.json").read_text())
 # Frozen encoders run in bf16 where the hardware has it, and its rounding differs between kinds of processor.
 TOLERANCE = 0.005 if has_fast_bf16(best_device()) == EXPECTED["bf16"] and not torch.cuda.is_available() else 0.03
+ROW = '<tr class=" small">\n<td>{}</td><td>generated-003@example.org</td><td>openness</td><td>1</td><td>yes</td></tr>'
 
 
 @pytest.fixture(scope="module")
@@ -98,3 +99,13 @@ def test_a_recipe_starts_from_the_pretrained_encoder(old):
     changes = EXPECTED["pretrained"] | {"modalities": "audio", "audio.start_from": "ears", "epochs": 1}
     result = thinslice.train(old / "corpus/demo.csv", config="paper-joint", set=changes, home=old / "home")
     assert result["clips"] == 25
+
+
+def test_forget_reaches_what_the_release_stored(old):
+    report = next(old.glob("home/runs/*/report/groups.csv")).parent
+    for name, group in (("groups.csv", "{},generated-003@example.org,openness,1,True\r\n"), ("report.html", ROW)):
+        with open(report / name, "a") as file:  # as the release reported a group of one person
+            file.write(group.format("email"))
+    result = thinslice.forget("generated-003", home=old / "home")
+    assert result["files"] == ["clips/generated-003-0.mp4"] and len(result["feature_rows"]) == 8
+    assert result["models"] == ["accurate/1", "ears/1", "joint/1"] and traces(old / "home", ["generated-003"]) == []

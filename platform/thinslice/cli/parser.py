@@ -57,6 +57,8 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "--out": {"metavar": "FILE", "help": "save the table as .csv, .tsv, .xlsx or .parquet"},
     "--human-correlations": {"action": "store_true", "help": "make the traits correlate as the raters' do"},
     "--champion": {"metavar": "NAME/3", "help": "move the champion alias to this version"},
+    "--delete": {"metavar": "NAME/3", "help": "delete this version, and every copy of its weights"},
+    "--undo": {"action": "store_true", "help": "take a forgotten person back"},
     "--ui": {
         "metavar": "PORT",
         "nargs": "?",
@@ -85,8 +87,8 @@ COMMANDS = {
     "tune": ("run a sweep and register the winner", "corpus --config --set --name --traits --scale"),
     "evaluate": ("test a registered model on a corpus", "corpus --model --traits --scale"),
     "predict": ("score recordings", "paths --model --out --human-correlations"),
-    "models": ("list versions, move the champion, or open MLflow's page", "name --champion --ui"),
-    "forget": ("delete what is stored about one person", "person --yes"),
+    "models": ("list or delete versions, move the champion, or open MLflow's page", "name --champion --delete --ui"),
+    "forget": ("delete what is stored about one person", "person --yes --undo"),
 }
 
 

@@ -198,7 +198,12 @@ def confirm_forgetting(found: Result, sure: bool) -> bool:
         count(found["working_folders"], "working folder") + " of runs",
         count(found["contact_sheets"], "contact sheet"),
     ]
-    say("\n  ".join([f"For {found['person']} ({count(found['clips'], 'clip')}), this deletes:", *features, *rest]))
+    say("\n  ".join([f"{found['person']} has {count(found['clips'], 'clip')}. The files:", *found["files"]]))
+    if found["kept_files"]:
+        say(
+            "\n  ".join(["These were filed under them once, and are kept as someone else's now:", *found["kept_files"]])
+        )
+    say("\n  ".join(["This deletes:", *features, *rest]))
     if sure:
         return True
     say("Source recordings are not touched. Delete? [y/N]")
@@ -209,15 +214,15 @@ def confirm_forgetting(found: Result, sure: bool) -> bool:
 
 
 def forget(result: Result, options: Result) -> None:
-    _line(
-        f"{result['person']} is forgotten, and will be left out of later runs."
-        if result["deleted"]
-        else "Nothing was deleted."
-    )
+    if result.get("taken_back"):
+        _line(f"{result['person']} is taken back. The next run makes their features again.")
+        return
+    done = f"{result['person']} is forgotten, and will be left out of later runs. --undo takes them back."
+    _line(done if result["deleted"] else "Nothing was deleted.")
     if result["models"]:
         _line(
-            f"These models were trained on them: {', '.join(result['models'])}. Retrain, make the new version the "
-            f"champion with `thinslice models --champion NAME/N{_home(options)}`, and delete these in MLflow's page."
+            f"These models were trained on them: {', '.join(result['models'])}. Retrain, then delete each with "
+            f"`thinslice models --delete NAME/N{_home(options)}`."
         )
 
 

@@ -11,6 +11,7 @@ from thinslice.errors import InputError
 
 BIG_FIVE = ("openness", "conscientiousness", "extraversion", "agreeableness", "neuroticism")
 MAX_SECONDS = 6 * 3600
+FEWEST_IN_GROUP = 5  # people; the figures of a smaller group would give away its members'
 
 
 @dataclass(frozen=True)

@@ -1,26 +1,27 @@
-"""Who holds the `champion` alias. It is won on validation or out-of-fold predictions, never on a test split."""
+"""Who holds the `champion` alias."""
 
 import csv
 import tempfile
 from collections.abc import Mapping
 
-import numpy as np
-
-from thinslice.evaluation.metrics import mean_r
-from thinslice.progress import count
+from thinslice.evaluation.contest import ByClip, Candidate, contest
 from thinslice.registry import runs
 from thinslice.registry.connection import Connection
-from thinslice.registry.versions import CHAMPION, Version, aliases_of, find, set_alias
+from thinslice.registry.references import CHAMPION
+from thinslice.registry.versions import Version, aliases_of, find, manifest_of, set_alias
+from thinslice.scoring.bundle import Manifest
+from thinslice.scratch import scratch_folder
+from thinslice.store.people import forgotten_clips
 
-SELECTION = "selection.csv"
+PREDICTIONS = "predictions.csv"
 JUDGED = "thinslice.judged"
-FEWEST_CLIPS = 10
-
-Values = Mapping[str, Mapping[str, float]]  # by clip id, then by trait
 
 
-def challenge(connection: Connection, version: Version, labels: Values) -> tuple[bool, str]:
-    """Let a version challenge the champion, once. Return whether it now holds the alias, and why."""
+def challenge(connection: Connection, version: Version, labels: ByClip, people: Mapping[str, int]) -> tuple[bool, str]:
+    """Let a version challenge the champion, once. Return whether it now holds the alias, and why.
+
+    `labels` and `people` are those of today's corpus, by clip id.
+    """
     client = connection.client
     with connection.locked():
         number = aliases_of(connection, version.name).get(CHAMPION)
@@ -32,38 +33,50 @@ def challenge(connection: Connection, version: Version, labels: Values) -> tuple
         elif client.get_model_version(version.name, str(version.number)).tags.get(JUDGED):
             wins, why = False, f"{holder} stays the champion: {version} has been judged before."
         else:
-            wins, reason = _compare(_selection(connection, version), _selection(connection, holder), labels)
+            wins, reason = _judge(connection, version, holder, labels, people)
             why = f"{version} is the new champion: {reason}." if wins else f"{holder} stays the champion: {reason}."
         if wins:
             set_alias(connection, version)
         client.set_model_version_tag(version.name, str(version.number), JUDGED, "true")
+    if not wins and holder and holder.key and _has_forgotten(connection, manifest_of(connection, holder)):
+        why = f"{holder} was trained on someone who has since been forgotten, so replace it. {why}"
     return wins, why if wins else f"{why} To move it: thinslice models --champion {version}"
 
 
-def _selection(connection: Connection, version: Version) -> Values:
-    if SELECTION not in {artifact.path for artifact in connection.client.list_artifacts(version.run_id)}:
-        return {}
-    with tempfile.TemporaryDirectory(prefix="thinslice-") as scratch:
-        path = runs.download(connection, version.run_id, SELECTION, scratch)
-        with open(path, encoding="utf-8-sig", newline="") as file:
-            return {
-                row.pop("clip"): {trait: float(value) for trait, value in row.items()} for row in csv.DictReader(file)
+def _judge(
+    connection: Connection, version: Version, holder: Version, labels: ByClip, people: Mapping[str, int]
+) -> tuple[bool, str]:
+    if not holder.key:
+        return False, "it is not a thinslice model"
+    new, old = manifest_of(connection, version), manifest_of(connection, holder)
+    if new.traits and old.traits:
+        return contest(_candidate(connection, version, new), _candidate(connection, holder, old), labels, people)
+    if new.traits or old.traits or new.inputs.keys() != old.inputs.keys():
+        return False, "the two are of different kinds"
+    # Two pretraining runs have tasks of their own, so their losses do not compare.
+    learnt = new.metrics["held_out_loss"] < new.metrics["held_out_loss_before"]
+    return learnt, "it is the latest encoder" if learnt else "the new encoder has learnt nothing"
+
+
+def _has_forgotten(connection: Connection, manifest: Manifest) -> bool:
+    return not forgotten_clips(connection.home).isdisjoint(manifest.data.clips)
+
+
+def _candidate(connection: Connection, version: Version, manifest: Manifest) -> Candidate:
+    scores = {}
+    if PREDICTIONS in {artifact.path for artifact in connection.client.list_artifacts(version.run_id)}:
+        with tempfile.TemporaryDirectory(dir=scratch_folder()) as scratch:
+            path = runs.download(connection, version.run_id, PREDICTIONS, scratch)
+            with open(path, encoding="utf-8-sig", newline="") as file:
+                rows = [{key.removeprefix("'"): cell for key, cell in row.items()} for row in csv.DictReader(file)]
+        scores = {
+            row["clip"]: {
+                own.name: (float(row[own.column]) - own.low) / (own.high - own.low) for own in manifest.traits
             }
-
-
-def _compare(new: Values, old: Values, labels: Values) -> tuple[bool, str]:
-    clips = sorted(set(new) & set(old) & set(labels))
-    if len(clips) < FEWEST_CLIPS:
-        return False, f"the two cannot be compared, having {count(len(clips), 'validation clip')} in common"
-    traits = list(old[clips[0]])
-    if lost := [trait for trait in traits if trait not in new[clips[0]]]:
-        return False, f"the two cannot be compared, since the new one does not score {lost[0]}"
-    new_scores, old_scores, truth = (
-        np.array([[side[clip][trait] for trait in traits] for clip in clips]) for side in (new, old, labels)
-    )
-    challenger, holder = mean_r(new_scores, truth), mean_r(old_scores, truth)
-    shared = count(len(clips), "validation clip")
-    return (
-        challenger > holder,
-        f"on the {shared} that both have, the new r is {challenger:.3f} and the old {holder:.3f}",
+            for row in rows
+            if not row["leak"]
+        }
+    fitted = frozenset(manifest.data.clips).difference(manifest.data.unfitted)
+    return Candidate(
+        tuple(trait.name for trait in manifest.traits), scores, fitted, _has_forgotten(connection, manifest)
     )

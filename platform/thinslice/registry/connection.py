@@ -19,7 +19,9 @@ from mlflow.exceptions import MlflowException
 from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
 from thinslice import files
-from thinslice.errors import Failure
+from thinslice.errors import Damaged, Failure
+from thinslice.registry.references import embedded_uri
+from thinslice.scratch import scratch_folder
 from thinslice.store.home import Home, data_folder
 
 EXPERIMENT = "thinslice"
@@ -108,7 +110,7 @@ def embedded_database(home: Home) -> Path:
 @contextmanager
 def connect(home: Home, remedy: str = "") -> Iterator[Connection]:
     database = embedded_database(home)
-    own = "sqlite:///" + str(database).replace("%", "%25").replace("?", "%3F")
+    own = embedded_uri(database)
     uri = os.environ.get("MLFLOW_TRACKING_URI") or own
     try:
         if uri != own:
@@ -119,6 +121,7 @@ def connect(home: Home, remedy: str = "") -> Iterator[Connection]:
         with _file_lock(database):
             if not database.exists():
                 _create(database)
+            _check(database)
             _follow_move(database, home)
         yield Connection(home, uri, database, MlflowClient(uri, uri))
     except MlflowException as error:
@@ -128,12 +131,28 @@ def connect(home: Home, remedy: str = "") -> Iterator[Connection]:
 
 def _create(database: Path) -> None:
     """Let MLflow build its tables aside, since a kill between its migrations would leave a database it cannot open."""
-    with tempfile.TemporaryDirectory(prefix="thinslice-") as folder:
+    with tempfile.TemporaryDirectory(dir=scratch_folder()) as folder:
         store = SqlAlchemyStore(f"sqlite:///{folder}/mlflow.db", str(database.with_name("artifacts")))
         store.engine.dispose()
         with closing(sqlite3.connect(f"{folder}/mlflow.db")) as draft:
             draft.execute("PRAGMA journal_mode = DELETE")
         files.write(str(database), files.read(f"{folder}/mlflow.db"))
+
+
+def _check(database: Path) -> None:
+    try:
+        with closing(sqlite3.connect(database, timeout=60)) as sql:
+            sql.execute("SELECT count(*) FROM experiments")
+            (state,) = sql.execute("PRAGMA quick_check(1)").fetchone()
+    except sqlite3.DatabaseError as error:
+        if "locked" in str(error):
+            raise Failure(f"{database} is locked by another program. Close that, and try again.") from None
+        state = str(error)
+    if state != "ok":
+        raise Damaged(
+            f"{database} is damaged ({' '.join(state.split())}). Restore it from a backup, or delete it: versions and "
+            "aliases are then rebuilt from the home's models."
+        )
 
 
 def _follow_move(database: Path, home: Home) -> None:
@@ -152,7 +171,10 @@ def serve_page(connection: Connection, port: int) -> None:
     command += ["--backend-store-uri", connection.uri, "--artifacts-destination", connection.home.path("artifacts")]
     with suppress(KeyboardInterrupt):
         ended = subprocess.run(
-            command, env={**os.environ, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}, capture_output=True, text=True
+            command,
+            env={**os.environ, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "TMPDIR": scratch_folder()},
+            capture_output=True,
+            text=True,
         )
         if ended.returncode > 0:
             raise Failure(f"MLflow's page stopped: {ended.stderr.strip()[-300:]}")

@@ -21,11 +21,13 @@ from thinslice.corpus.cells import read_description
 from thinslice.corpus.clips import Clip
 from thinslice.scoring.bundle import Manifest, copy_bundle
 from thinslice.scoring.model import Model
+from thinslice.scratch import scratch_folder
 
 # The package itself travels inside the model: its name on a public index would be a stranger's.
 REQUIREMENTS = (
     "av", "babel", "charset-normalizer", "huggingface-hub", "mlflow", "numpy", "opencv-python-headless", "pandas",
-    "pillow", "pyarrow", "python-calamine", "pyyaml", "safetensors", "timm", "torch", "torchaudio", "transformers",
+    "pillow", "pyarrow", "psutil", "python-calamine", "pyyaml", "safetensors", "timm", "torch", "torchaudio",
+    "transformers",
 )  # fmt: skip
 DESCRIPTION = {
     "transcript": "string",
@@ -54,7 +56,7 @@ def save_model(target: str, folder: str, manifest: Manifest) -> None:
         ),
         ParamSchema([ParamSpec("human_correlations", "boolean", False)]),
     )
-    with tempfile.TemporaryDirectory(prefix="thinslice-") as scratch, warnings.catch_warnings():
+    with tempfile.TemporaryDirectory(dir=scratch_folder()) as scratch, warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*An input example")  # an example would be someone's recording
         logging.getLogger("mlflow.utils.environment").setLevel(logging.ERROR)  # uv's environments have no pip
         copy_bundle(folder, f"{scratch}/bundle")
@@ -77,7 +79,7 @@ class _Served:
         human = bool((params or {}).get("human_correlations"))
         if human and (why := self.model.why_no_human_correlations):
             raise MlflowException.invalid_parameter_value(why)  # MLflow hides the message of any other error
-        with tempfile.TemporaryDirectory(prefix="thinslice-") as folder, self.lock:
+        with tempfile.TemporaryDirectory(dir=scratch_folder()) as folder, self.lock:
             clips = [_clip(os.path.join(folder, str(n)), row) for n, row in enumerate(model_input.to_dict("records"))]
             rows = list(self.model.score(clips, self.model.decode(clips), human))
         table = pandas.DataFrame(rows).drop(columns=["file", "start", "end"], errors="ignore")

@@ -12,8 +12,9 @@ from mlflow.entities import Metric, Param, ViewType
 
 from thinslice import files
 from thinslice.registry.connection import Connection, every_page
+from thinslice.scratch import scratch_folder
 
-KEY, FOLDER = "thinslice.key", "thinslice.folder"
+KEY, FOLDER, REGISTERED = "thinslice.key", "thinslice.folder", "thinslice.registered"  # tags
 
 
 def runs_where(connection: Connection, condition: str = "") -> list[Any]:
@@ -46,21 +47,28 @@ def _log_values(
     history: Iterable[Mapping[str, float]] = (),
 ) -> None:
     now = int(time.time() * 1000)
-    points = [(name, value, 0.0) for name, value in metrics.items()]
-    points += [(name, value, entry["epoch"]) for entry in history for name, value in entry.items() if name != "epoch"]
-    named = ((re.sub(r"[^\w\-./ ]", "_", name), value, step) for name, value, step in points if value == value)
+    logged = run.data.metrics
+    points = [(_metric_name(name), value, 0) for name, value in metrics.items() if value == value]
+    points = [point for point in points if logged.get(point[0]) != point[1]]
+    curves = ((name, value, int(entry["epoch"])) for entry in history for name, value in entry.items())
+    points += [point for point in curves if point[0] not in ("epoch", *logged) and point[1] == point[1]]
     connection.client.log_batch(
         run.info.run_id,
-        [Metric(name, value, now, int(step)) for name, value, step in named if name not in run.data.metrics],
+        [Metric(name, value, now, step) for name, value, step in points],
         [Param(name, value) for name, value in flattened(params).items() if name not in run.data.params],
     )
+
+
+def _metric_name(name: str) -> str:
+    """`METRIC/TRAIT` as MLflow takes it: at most 250 characters, which read as a normalised path."""
+    return "/".join(re.sub(r"[^\w\-. ]|^\.", "_", part)[:120] for part in name.split("/", 1))
 
 
 def upload(connection: Connection, run_id: str, folder: str) -> None:
     """File by file, because only then does MLflow replace each whole. Another job may be reading it."""
     for place in files.listing(folder, deep=True):
         inner, name = posixpath.split(place[len(folder) + 1 :])
-        with tempfile.TemporaryDirectory(prefix="thinslice-") as copy:
+        with tempfile.TemporaryDirectory(dir=scratch_folder()) as copy:
             Path(copy, name).write_bytes(files.read(place))
             connection.client.log_artifact(run_id, f"{copy}/{name}", inner or None)
 

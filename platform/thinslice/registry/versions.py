@@ -1,23 +1,23 @@
 """Registered versions and their aliases, and finding one by name."""
 
 import json
+import os
 import re
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from thinslice import files
 from thinslice.config.typed import nearest
-from thinslice.errors import InputError
+from thinslice.errors import Damaged, InputError
+from thinslice.progress import say
 from thinslice.registry import runs
 from thinslice.registry.connection import LOCK, Connection, every_page
-from thinslice.scoring.bundle import copy_bundle, is_bundle
+from thinslice.registry.markers import read_aliases, write_aliases
+from thinslice.registry.references import BUNDLE, CHAMPION, RUN, SYNCED, parse_reference
+from thinslice.scoring.bundle import MANIFEST, Manifest, copy_bundle, is_bundle, is_sound, read_manifest
+from thinslice.scratch import scratch_folder
 from thinslice.store.home import MODEL_NAME
-
-CHAMPION = "champion"
-RUN = "thinslice.run"
-BUNDLE = "model/data/bundle"  # within a run's artifacts
-SYNCED = "thinslice.aliases"  # the aliases as they were when the home and the registry last agreed
 
 
 @dataclass(frozen=True)
@@ -51,17 +51,16 @@ def aliases_of(connection: Connection, name: str) -> dict[str, int]:
 
 def set_alias(connection: Connection, version: Version, alias: str = CHAMPION) -> None:
     connection.client.set_registered_model_alias(version.name, alias, str(version.number))
-    _write_aliases(connection, version.name, aliases_of(connection, version.name))
+    store_aliases(connection, version.name, aliases_of(connection, version.name))
 
 
-def _write_aliases(connection: Connection, name: str, aliases: dict[str, int]) -> None:
-    files.write_json(connection.home.model(name, "aliases.json"), aliases)
+def store_aliases(connection: Connection, name: str, aliases: dict[str, int]) -> None:
+    write_aliases(connection.home, name, aliases)
     connection.client.set_registered_model_tag(name, SYNCED, json.dumps(aliases))
 
 
 def sync_aliases(connection: Connection, name: str) -> None:
-    place = connection.home.model(name, "aliases.json")
-    own, stored = aliases_of(connection, name), files.read_json(place) if files.exists(place) else {}
+    own, stored = aliases_of(connection, name), read_aliases(connection.home, name)
     agreed = json.loads(connection.client.get_registered_model(name).tags.get(SYNCED, "{}"))
     if own == agreed:  # else they were changed in MLflow's page, which wins
         numbers = {version.number for version in versions_of(connection, name)}
@@ -70,7 +69,7 @@ def sync_aliases(connection: Connection, name: str) -> None:
                 connection.client.set_registered_model_alias(name, alias, str(number))
                 own[alias] = number
     if not own == agreed == stored:
-        _write_aliases(connection, name, own)
+        store_aliases(connection, name, own)
 
 
 def find(connection: Connection, reference: str) -> Version:
@@ -80,39 +79,44 @@ def find(connection: Connection, reference: str) -> Version:
         if not found:
             raise InputError(f"The run {run[1]} has no registered model.")
         return Version.of(found[0])
-    parts = re.fullmatch(rf"(?:models:/+)?({MODEL_NAME.pattern})(?:@([\w-]+)|/(\d+|latest))?", reference)
-    known = names(connection)
-    if not parts or parts[1] not in known:
-        hint = (
-            nearest(parts[1] if parts else reference, known)
-            if known
-            else "It is empty: is --home the one you trained in?"
-        )
+    parts, known = parse_reference(reference), names(connection)
+    if not parts or parts.name not in known:
+        empty = "It is empty: is --home the one you trained in?"
+        hint = nearest(parts.name if parts else reference, known) if known else empty
         raise InputError(f"The registry at {connection.shown_uri} has no model '{reference}'. {hint}")
-    name, alias, number = parts.groups()
-    versions, aliases = (
-        {version.number: version for version in versions_of(connection, name)},
-        aliases_of(connection, name),
-    )
-    wanted = (
-        max(versions, default=0) if number == "latest" else int(number) if number else aliases.get(alias or CHAMPION)
-    )
-    if wanted not in versions:
-        choices = [f"{name}@{alias}" for alias in aliases] + [str(version) for version in versions.values()]
-        raise InputError(
-            f"'{name}' has no {f'version {number}' if number else f'alias {alias or CHAMPION}'}. It has: "
-            f"{', '.join(choices) or 'nothing'}."
-        )
+    versions = {version.number: version for version in versions_of(connection, parts.name)}
+    aliases = aliases_of(connection, parts.name)
+    if (wanted := parts.resolve(list(versions), aliases)) not in versions:
+        choices = [f"{parts.name}@{alias}" for alias in aliases] + [str(version) for version in versions.values()]
+        lacking = f"version {parts.number}" if parts.number else f"alias {parts.alias}"
+        raise InputError(f"'{parts.name}' has no {lacking}. It has: {', '.join(choices) or 'nothing'}.")
     return versions[wanted]
 
 
 def bundle_folder(connection: Connection, version: Version) -> str:
-    """The version's bundle in this home, fetched from the registry's artifacts if another home made it."""
+    """The version's bundle in this home, fetched from the registry's artifacts if it is not there or is damaged."""
     if not re.fullmatch(r"\w+", version.key):
         raise InputError(f"{version} is not a thinslice model.")
-    for folder in (connection.home.model(version.name, version.key), connection.home.path("downloads", version.key)):
-        if is_bundle(folder):
-            return folder
-    with tempfile.TemporaryDirectory(prefix="thinslice-") as scratch:
-        copy_bundle(runs.download(connection, version.run_id, BUNDLE, scratch), folder)
-    return folder
+    own, fetched = connection.home.model(version.name, version.key), connection.home.path("downloads", version.key)
+    if sound := next(filter(is_sound, (own, fetched)), None):
+        return sound
+    target = own if is_bundle(own) else fetched
+    with tempfile.TemporaryDirectory(dir=scratch_folder()) as scratch:
+        if not is_sound(copy := runs.download(connection, version.run_id, BUNDLE, scratch)):
+            raise Damaged(
+                f"{version} is damaged, in {own} and in the registry too. Run the command that trained it again."
+            )
+        copy_bundle(copy, target)
+    if target == own:
+        say(f"The bundle in {own} was damaged, and is restored from the registry's copy.")
+    return target
+
+
+def manifest_of(connection: Connection, version: Version) -> Manifest:
+    """From the home, or else from the registry's artifacts, without fetching the weights."""
+    with suppress(Damaged, FileNotFoundError):
+        return read_manifest(connection.home.model(version.name, version.key))
+    with tempfile.TemporaryDirectory(dir=scratch_folder()) as scratch:
+        return read_manifest(
+            os.path.dirname(runs.download(connection, version.run_id, f"{BUNDLE}/{MANIFEST}", scratch))
+        )

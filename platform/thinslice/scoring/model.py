@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from thinslice import files
 from thinslice.corpus.clips import Clip
 from thinslice.corpus.unrated import clips_to_score
 from thinslice.errors import InputError
@@ -18,7 +17,7 @@ from thinslice.features.extract import NO_SPEECH, Decoded, Order, decode_all, en
 from thinslice.features.spec import Example, Row, why_unusable
 from thinslice.files import Place
 from thinslice.progress import duration
-from thinslice.scoring.bundle import WEIGHTS, read_extraction, read_manifest
+from thinslice.scoring.bundle import WEIGHTS, read_extraction, read_manifest, read_weights
 
 if TYPE_CHECKING:
     import pandas
@@ -50,7 +49,7 @@ class Model:
 
         network = build_network(self.manifest.blueprint)
         try:
-            network.load_state_dict(safetensors.torch.load(files.read(f"{self.folder}/{WEIGHTS}")))
+            network.load_state_dict(safetensors.torch.load(read_weights(self.folder)))
         except (RuntimeError, safetensors.SafetensorError):
             raise InputError(f"{self.folder}/{WEIGHTS} is damaged, or belongs to another model.") from None
         return network.to(best_device()).eval()

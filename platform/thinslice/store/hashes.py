@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from thinslice import files
+from thinslice.errors import Damaged
 from thinslice.store.home import Home
 
 Hasher = Callable[[list[str]], Iterable[str]]
@@ -36,15 +37,24 @@ def _stamp(place: str) -> tuple[int, str]:
         return 0, ""
 
 
+def known_hashes(home: Home) -> dict[str, str]:
+    """Each remembered hash, by the digest of its file's place and stamp."""
+    known: dict[str, str] = {}
+    for part in files.json_parts(home.path("hashes")):
+        try:
+            known |= files.read_json(part)
+        except Damaged:
+            files.delete(part)  # its files are hashed again
+    return known
+
+
 def read_contents(home: Home, places: Iterable[str], hasher: Hasher = hash_here) -> Contents:
     places = sorted(set(places))
     with ThreadPoolExecutor(32) as pool:
         stamps = list((pool.map if any(map(files.is_remote, places)) else map)(_stamp, places))
     # The memory is keyed by a digest, so that it holds no file's name.
     marks = {place: files.digest(place, stamp) for place, stamp in zip(places, stamps, strict=True)}
-    known = {
-        mark: value for part in files.listing(home.path("hashes")) for mark, value in files.read_json(part).items()
-    }
+    known = known_hashes(home)
     if unknown := [place for place in places if marks[place] not in known]:
         new = {marks[place]: value for place, value in zip(unknown, hasher(unknown), strict=True) if value}
         if new:

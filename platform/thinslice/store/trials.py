@@ -33,10 +33,15 @@ class Ledger:
         files.write_json(self._place(trial.number), dataclasses.asdict(trial))
 
     def read(self, number: int) -> Trial:
-        return Trial(**files.read_json(self._place(number)))
+        return self._read(self._place(number))
+
+    def _read(self, place: str) -> Trial:
+        return Trial(
+            **files.read_json(place, f"Delete {self.folder}/trials, and the sweep goes over its trials again.")
+        )
 
     def trials(self) -> list[Trial]:
-        return [Trial(**files.read_json(place)) for place in files.listing(f"{self.folder}/trials")]
+        return [self._read(place) for place in files.json_parts(f"{self.folder}/trials")]
 
     def seconds_spent(self) -> float:
         return files.read_json(f"{self.folder}/seconds.json") if files.exists(f"{self.folder}/seconds.json") else 0.0

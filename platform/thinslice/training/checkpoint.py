@@ -8,9 +8,9 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from thinslice import files
 from thinslice.models.network import Network
 from thinslice.store.home import check_format
+from thinslice.store.tensors import METADATA, read_tensors, write_tensors
 
 FORMAT = 1
 
@@ -53,11 +53,13 @@ def save_checkpoint(place: str, network: Network, optimizer: torch.optim.Optimiz
         tensors |= {f"optimizer/{index}/{name}": value for name, value in moments.items()}
     about = json.dumps({"format": FORMAT, "history": state.history, "steps": state.steps})
     tensors["about"] = torch.frombuffer(bytearray(about.encode()), dtype=torch.uint8)
-    files.write(place, safetensors.torch.save({name: value.contiguous() for name, value in tensors.items()}))
+    write_tensors(
+        place, safetensors.torch.save({name: value.contiguous() for name, value in tensors.items()}, METADATA)
+    )
 
 
 def load_checkpoint(place: str, network: Network, optimizer: torch.optim.Optimizer) -> State:
-    tensors = safetensors.torch.load(files.read(place))
+    tensors = safetensors.torch.load(read_tensors(place))
     about = json.loads(tensors["about"].numpy().tobytes())
     check_format(about["format"], FORMAT, place)
 

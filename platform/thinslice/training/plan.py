@@ -10,8 +10,10 @@ from thinslice import files
 from thinslice.corpus.splits import Split
 from thinslice.models.blueprint import Blueprint
 from thinslice.store.examples import Location
+from thinslice.store.tensors import METADATA, is_damaged, read_tensors, write_tensors
 
 PROBE = "probe"
+REFIT = "refit"  # with a number: the ridge path, fitted without one half of the raters
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class Plan:
     people: np.ndarray
     splits: list[Split]
     starts: dict[str, bytes] = field(default_factory=dict)  # pretrained encoders, as safetensors, by modality
+    other_labels: tuple[np.ndarray, ...] = ()  # the labels without each reference half of the raters
 
     def place(self, split: Split, name: str) -> str:
         return f"{self.folder}/{split.name}/{name}"
@@ -33,6 +36,16 @@ class Plan:
     @property
     def finished(self) -> bool:
         return all(files.exists(self.place(split, "outcome.safetensors")) for split in self.splits)
+
+    def discard_damaged(self) -> list[str]:
+        """Delete the working files that are damaged, so that they are made again, and return their places."""
+        damaged = [place for place in files.listing(self.folder, deep=True) if place.endswith(".safetensors")]
+        damaged = [place for place in damaged if is_damaged(place)]
+        for place in damaged:
+            files.delete(place)
+        if not files.exists(self.place(self.splits[-1], "weights.safetensors")):
+            files.delete(self.place(self.splits[-1], "outcome.safetensors"))
+        return damaged
 
 
 @dataclass
@@ -47,11 +60,11 @@ class Outcome:
     def save(self, place: str) -> None:
         about = np.frombuffer(json.dumps([self.history, self.epoch]).encode(), np.uint8)
         tests = {f"test/{name}": scores for name, scores in self.test.items()}
-        files.write(place, safetensors.numpy.save({"about": about, "validation": self.validation, **tests}))
+        write_tensors(place, safetensors.numpy.save({"about": about, "validation": self.validation, **tests}, METADATA))
 
     @classmethod
     def load(cls, place: str) -> "Outcome":
-        arrays = safetensors.numpy.load(files.read(place))
+        arrays = safetensors.numpy.load(read_tensors(place))
         history, epoch = json.loads(arrays.pop("about").tobytes())
         validation = arrays.pop("validation")
         return cls(history, epoch, validation, {name.removeprefix("test/"): scores for name, scores in arrays.items()})

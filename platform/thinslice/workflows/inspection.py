@@ -20,6 +20,7 @@ from thinslice.features.recording import evenly
 from thinslice.features.spec import Row
 from thinslice.files import Place
 from thinslice.progress import count, some
+from thinslice.store.erasing import erasing_again
 from thinslice.store.home import Home
 from thinslice.store.shards import fetch
 from thinslice.workflows.preparation import (
@@ -97,8 +98,13 @@ def preprocess(
 ) -> dict[str, Any]:
     """Write the feature shards that are missing. Labels play no part, so `traits` and `scale` change nothing."""
     recipe, place, clips = load_recipe(os.fspath(config), set), Home.at(home), unlabelled_corpus(corpus)
-    prepared = prepare(clips, extraction_for(clips, recipe, place), recipe, place)
-    say_rejects(prepared)
+    with erasing_again(place):
+        prepared = prepare(clips, extraction_for(clips, recipe, place), recipe, place)
+        say_rejects(prepared)
+        return _listed(prepared, place)
+
+
+def _listed(prepared: Prepared, place: Home) -> dict[str, Any]:
     extraction = prepared.extraction
     listed = [
         {"file": clip.label, "person": clip.person, "clip": own_id, "reason": "", "note": _notes(facts)}
@@ -108,7 +114,7 @@ def preprocess(
         )
     ]
     folder = place.path(
-        "corpora", files.digest(clips.source, [extraction.folder(feature) for feature in extraction.features])
+        "corpora", files.digest(prepared.corpus.source, [extraction.folder(feature) for feature in extraction.features])
     )
     files.write(f"{folder}/clips.csv", table_bytes([*listed, *prepared.rejects]))
     return {

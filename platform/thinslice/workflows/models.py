@@ -6,6 +6,7 @@ from typing import Any
 from thinslice import files
 from thinslice.files import Place
 from thinslice.progress import say
+from thinslice.registry.references import look_up
 from thinslice.scoring.bundle import is_bundle
 from thinslice.scoring.model import Model
 from thinslice.store.home import Home
@@ -15,6 +16,8 @@ def locate_model(reference: str, home: Home) -> tuple[str, str]:
     """The folder of a model's bundle, and its name with its version."""
     if "/" in reference and not reference.startswith(("models:", "runs:")) and is_bundle(files.absolute(reference)):
         return files.absolute(reference), reference
+    if found := look_up(home, reference):
+        return found
     from thinslice.registry.publishing import open_registry
     from thinslice.registry.versions import bundle_folder, find
 
@@ -29,12 +32,27 @@ def load(model: Place, *, home: Place | None = None) -> Model:
 
 
 def models(
-    name: str | None = None, *, champion: str | None = None, ui: int | None = None, home: Place | None = None
+    name: str | None = None,
+    *,
+    champion: str | None = None,
+    delete: str | None = None,
+    ui: int | None = None,
+    home: Place | None = None,
 ) -> dict[str, Any]:
-    """List the versions, after making `champion` the champion, or after serving MLflow's page on the port `ui`."""
-    from thinslice.registry import connection, publishing, versions
+    """List the registered versions.
+
+    Args:
+        name: List this model only.
+        champion: First move the champion alias to this version, such as `study/2`.
+        delete: First delete this version, and every copy of its weights.
+        ui: First serve MLflow's page on this port, until Ctrl-C.
+        home: The home. By default THINSLICE_HOME, or the user's data folder.
+    """
+    from thinslice.registry import connection, deleting, publishing, versions
 
     with publishing.open_registry(Home.at(home)) as registry:
+        if delete:
+            say(deleting.delete_version(registry, delete))
         if champion:
             with registry.locked():
                 chosen = versions.find(registry, champion)

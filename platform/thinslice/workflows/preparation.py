@@ -9,6 +9,7 @@ from thinslice.config.recipe import Recipe
 from thinslice.corpus.clips import Clip, Corpus
 from thinslice.corpus.paths import AUDIO_SUFFIXES
 from thinslice.errors import InputError
+from thinslice.evaluation.leaks import Material
 from thinslice.features.resolve import resolve
 from thinslice.features.spec import Extraction, Row, clip_id, why_unusable
 from thinslice.progress import count, say, some, stage
@@ -27,7 +28,7 @@ class Prepared:
     corpus: Corpus
     extraction: Extraction
     ids: list[str]
-    hashes: list[str]  # of each clip's file
+    hashes: list[tuple[str, str]]  # of each clip's file, and of the file with its sound
     locations: list[Location]
     facts: list[dict[str, Row]]  # by modality, those that a clip lacks included
     rejects: list[dict[str, str]]
@@ -42,6 +43,18 @@ class Prepared:
             {role: source.revision for role, source in extraction.sources.items()},
             [{modality: key for modality, (key, _) in location.items()} for location in self.locations],
         )
+
+    @property
+    def materials(self) -> list[Material]:
+        return [
+            Material(
+                clip,
+                sound if has.keys() - {"face"} else "",
+                file if "face" in has else "",
+                has["audio"][1].facts.sound_hash if "audio" in has else "",
+            )
+            for clip, (file, sound), has in zip(self.corpus.clips, self.hashes, self.locations, strict=True)
+        ]
 
     def take(self, positions: Sequence[int]) -> "Prepared":
         lists = (
@@ -104,14 +117,15 @@ def extraction_for(corpus: Corpus, recipe: Recipe, home: Home) -> Extraction:
 
 def prepare(corpus: Corpus, extraction: Extraction, recipe: Recipe, home: Home) -> Prepared:
     home.prepare()
-    corpus, contents = _hashed(corpus, recipe, home)
+    corpus, contents = hashed(corpus, recipe, home)
     found = {position: clip for position, clip in enumerate(corpus.clips) if not _absent(clip, contents)}
     ids = {position: clip_id(clip, contents.hashes) for position, clip in found.items()}
     keys = {
         position: {modality: extraction.key(modality, clip, contents.hashes) for modality in extraction.inputs}
         for position, clip in found.items()
     }
-    people.record_clips(home, ((_person(clip), ids[position]) for position, clip in found.items()))
+    people.record(home, [_filing(clip, ids[p], contents, keys[p]) for p, clip in found.items()])
+    files.delete_drafts(home.root)
 
     indexes = _read_indexes(home, extraction)
     if jobs := missing_work(home, extraction, found, keys, ids, contents.sizes, indexes):
@@ -135,36 +149,52 @@ def prepare(corpus: Corpus, extraction: Extraction, recipe: Recipe, home: Home) 
         )
         facts.append(rows)
     computed = sum(len(job.orders) for job in jobs)
-    hashes = [contents.hashes[corpus.clips[position].file] for position in usable]
+    hashes = [file_hashes(corpus.clips[position], contents) for position in usable]
     return Prepared(
         corpus.take(usable), extraction, [ids[p] for p in usable], hashes, locations, facts, rejects, computed
     )
 
 
-def _hashed(corpus: Corpus, recipe: Recipe, home: Home) -> tuple[Corpus, Contents]:
+def hashed(corpus: Corpus, recipe: Recipe, home: Home) -> tuple[Corpus, Contents]:
     """The corpus without those who were forgotten, whom their name or their clips' content gives away."""
-    forgotten = people.forgotten(home)
-    corpus = without_forgotten_names(corpus, home)
+    corpus, forgotten = without_forgotten_names(corpus, home), people.forgotten(home)
     places = [place for clip in corpus.clips if not clip.missing for place in (clip.file, clip.audio_file)]
     contents = read_contents(home, places, _hasher(recipe))
-    gone = [not _absent(clip, contents) and clip_id(clip, contents.hashes) in forgotten for clip in corpus.clips]
-    return _without(corpus, gone), contents
+    ids, hashes = ({item for person in forgotten for item in getattr(person, kind)} for kind in ("clips", "files"))
+
+    def is_theirs(clip: Clip) -> bool:  # another person may have a passage or a side of the same file
+        of_their_file = not clip.person and not hashes.isdisjoint(file_hashes(clip, contents))
+        return of_their_file or clip_id(clip, contents.hashes) in ids
+
+    gone = [not _absent(clip, contents) and is_theirs(clip) for clip in corpus.clips]
+    if labels := [clip.label for clip, theirs in zip(corpus.clips, gone, strict=True) if theirs]:
+        say(
+            f"Leaving out {count(len(labels), 'clip')} that went with someone whom this home has forgotten: "
+            f"{some(labels)}. `thinslice forget NAME --undo` takes that person back."
+        )
+    return corpus.take([position for position, theirs in enumerate(gone) if not theirs]), contents
 
 
 def without_forgotten_names(corpus: Corpus, home: Home) -> Corpus:
-    forgotten = people.forgotten(home)
-    return _without(corpus, [people.mark(_person(clip)) in forgotten for clip in corpus.clips]) if forgotten else corpus
+    forgotten = people.forgotten_marks(home)
+    gone = [bool(forgotten) and people.mark(_person(clip)) in forgotten for clip in corpus.clips]
+    if names := sorted({_person(clip) for clip, theirs in zip(corpus.clips, gone, strict=True) if theirs}):
+        say(f"Leaving out {count(sum(gone), 'clip')} of people whom this home has forgotten: {some(names)}.")
+    return corpus.take([position for position, theirs in enumerate(gone) if not theirs])
+
+
+def file_hashes(clip: Clip, contents: Contents) -> tuple[str, str]:
+    """Of its file, and of the file with its sound; empty for one that cannot be opened."""
+    return contents.hashes.get(clip.file, ""), contents.hashes.get(clip.audio_file, "")
+
+
+def _filing(clip: Clip, own_id: str, contents: Contents, keys: dict[str, str]) -> people.Filing:
+    hashes = sorted(set(file_hashes(clip, contents)))
+    return people.Filing(own_id, people.mark(_person(clip)), bool(clip.person), clip.label, hashes, [*keys.values()])
 
 
 def _person(clip: Clip) -> str:
     return clip.person or clip.name
-
-
-def _without(corpus: Corpus, forgotten: list[bool]) -> Corpus:
-    if any(forgotten):
-        names = sorted({_person(clip) for clip, gone in zip(corpus.clips, forgotten, strict=True) if gone})
-        say(f"Leaving out {count(sum(forgotten), 'clip')} of people whom this home has forgotten: {some(names)}.")
-    return corpus.take([position for position, gone in enumerate(forgotten) if not gone])
 
 
 def _absent(clip: Clip, contents: Contents) -> str:
@@ -189,7 +219,8 @@ def _run(jobs: list[Job], recipe: Recipe) -> dict[tuple[str, str], Entry]:
     """Return the transient failures."""
     from thinslice.cluster.data import run_jobs
 
-    total, done, written, failed = sum(len(job.orders) for job in jobs), 0, 0, {}
+    total, done, written = sum(len(job.orders) for job in jobs), 0, 0
+    failed: dict[tuple[str, str], Entry] = {}
     encoders = any(order.needs_encoder for job in jobs for order in job.orders)
     with stage(f"Preprocessing {count(total, 'clip')}") as update:
         for number, finished in run_jobs(jobs, recipe, encoders, jobs[0].home):

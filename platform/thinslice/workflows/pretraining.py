@@ -15,6 +15,7 @@ from thinslice.corpus.unrated import unlabelled_corpus
 from thinslice.errors import InputError
 from thinslice.files import Place
 from thinslice.scoring.bundle import write_bundle
+from thinslice.store.erasing import erasing_again
 from thinslice.store.home import Home, check_model_name
 from thinslice.workflows import results
 from thinslice.workflows.planning import carry_out, make_run, narrowed
@@ -56,17 +57,18 @@ def pretrain(
     if modality == "face":
         clips, classes = _with_classes(clips)
         extraction = dataclasses.replace(extraction, inputs={"face": "still"})
-    prepared = prepare(clips, extraction, recipe, place)
-    prepared.require_most(recipe.max_rejected)
-    say_rejects(prepared)
-    prepared = narrowed(prepared, recipe)
-    # No figure of a pretrained encoder is reported on a test, so one held-out part serves to stop it.
-    (split,) = plan_splits(prepared.corpus, 0)
-    split = dataclasses.replace(
-        split, train=np.union1d(split.train, split.validation), validation=split.test, test=split.test[:0]
-    )
-    run = make_run(prepared, recipe, place, splits=[split], classes=classes)
-    carry_out(run, place, "Pretraining")
+    with erasing_again(place):
+        prepared = prepare(clips, extraction, recipe, place)
+        prepared.require_most(recipe.max_rejected)
+        say_rejects(prepared)
+        prepared = narrowed(prepared, recipe)
+        # No figure of a pretrained encoder is reported on a test, so one held-out part serves to stop it.
+        (split,) = plan_splits(prepared.corpus, 0)
+        split = dataclasses.replace(
+            split, train=np.union1d(split.train, split.validation), validation=split.test, test=split.test[:0]
+        )
+        run = make_run(prepared, recipe, place, splits=[split], classes=classes)
+        carry_out(run, place, "Pretraining")
     history = results.outcomes(run)["final"].history
     losses = {
         "held_out_loss_before": history[0]["validation_loss"],
@@ -79,7 +81,7 @@ def pretrain(
         extraction.detector,
     )
     needs = recipe.shape_unlike(load_recipe("paper-joint"), modality)
-    return register(run, name, place, {}) | losses | {"modality": modality, "needs": needs}
+    return register(run, name, place) | losses | {"modality": modality, "needs": needs}
 
 
 def _with_classes(corpus: Corpus) -> tuple[Corpus, list[str]]:

@@ -1,0 +1,134 @@
+"""`forget`, checked by searching every byte of the home."""
+
+import io
+import json
+import shutil
+import threading
+from pathlib import Path
+
+import mlflow
+import pytest
+from support import SMALL, TINY_GRAM, cli, read_csv, rows_of, traces, train_here, write_csv
+
+import thinslice
+from thinslice.store.shards import read_rows
+from thinslice.workflows.models import models
+
+GRAM = {"config": "paper-gram"}
+
+
+def feature_bytes(home, keys):
+    """A stretch of each of these rows' values."""
+    rows = (row for shard in Path(home).glob("features/*/*.parquet") for row in read_rows(str(shard)).items())
+    return [row.values.tobytes()[200:264] for key, row in rows if key in keys and row.values is not None]
+
+
+def keys_of(result, file):
+    rows = [row for row in read_csv(result["list"]) if file in row["file"]]
+    return {cell for row in rows for column, cell in row.items() if column.endswith("_key")}
+
+
+def test_forget(trained, corpus, home, tmp_path, monkeypatch):
+    own = shutil.copytree(home, tmp_path / "home")
+    rows = feature_bytes(own, keys_of(thinslice.preprocess(corpus, set=SMALL, home=own), "generated-007"))
+    transcripts = [row["transcript"] for row in read_csv(corpus) if row["person"] == "generated-007"]
+    marks = [*rows, *transcripts, "generated-007"]
+
+    monkeypatch.setattr("sys.stdin", io.StringIO("n\n"))
+    status, out, err = cli("forget", "Generated-007", "--home", own)
+    assert status == 0 and "2 rows of audio_states" in err and "clips/generated-007-1.mp4" in err
+    assert "Nothing was deleted" in out and len(rows) >= 6 and all(traces(own, [mark]) for mark in marks)
+    assert cli("forget", "nobody", "--yes", "--home", own)[0] == cli("forget", "generated-007", "--home", own)[0] == 2
+
+    status, out, _ = cli("forget", "generated-007", "--yes", "--home", own)
+    assert status == 0 and "joint/1" in out and traces(own, marks) == []
+    assert all(Path(row["file"]).exists() for row in rows_of(corpus))
+    assert thinslice.check(corpus, home=own)["people"] == 49
+    renamed = write_csv(tmp_path / "t.csv", [row | {"person": f"{row['person']}x"} for row in rows_of(corpus)])
+    for source in (corpus, renamed):
+        result = thinslice.preprocess(source, set=SMALL, home=own)
+        assert (result["clips"], result["computed"]) == (98, 0)
+    assert traces(own, marks) == []
+    assert thinslice.forget("generated-008", home=own)["clips"] == 2  # by their former name
+    lesser = train_here(corpus, str(own), "joint", SMALL | {"heads": "hexaco", "epochs": 0, "folds": 0}, name="joint")
+    assert not lesser["champion"] and "has since been forgotten" in lesser["champion_reason"]
+
+    assert cli("forget", "generated-007", "--undo", "--home", own)[0] == 0
+    assert thinslice.check(corpus, home=own)["people"] == 49
+
+
+@pytest.fixture
+def calls(corpus, tmp_path):
+    """Ada and Bo side by side in one file, and Cy in a passage of another."""
+    (tmp_path / "calls").mkdir()
+    call, talk = (shutil.copy(rows_of(corpus)[n]["file"], tmp_path / f"calls/{n}-file.mp4") for n in (0, 2))
+    return [
+        {"file": call, "person": "Ada", "face_region": "left", "end": ""},
+        {"file": call, "person": "Bo", "face_region": "right", "end": ""},
+        {"file": talk, "person": "Cy", "face_region": "", "end": 2},
+    ]
+
+
+def test_features_of_a_folder_and_of_a_shared_file_go_too(calls, tmp_path):
+    home, table = tmp_path / "home", write_csv(tmp_path / "t.csv", calls)
+    listed = [thinslice.preprocess(source, home=home, **GRAM) for source in (table, tmp_path / "calls")]
+    rows = {n: feature_bytes(home, keys_of(listed[0], f"{n}-file") | keys_of(listed[1], f"{n}-file")) for n in (0, 2)}
+    assert list(map(len, rows.values())) == [1, 2]
+    thinslice.forget("Cy", home=home)
+    assert traces(home, [*rows[2], "2-file", ",Cy,"]) == [] != traces(home, rows[0])
+    assert thinslice.preprocess(tmp_path / "calls", home=home, **GRAM)["clips"] == 1
+    thinslice.forget("Bo", home=home)
+    assert traces(home, [*rows[0], ",Bo,"]) == []
+    assert [row["person"] for row in read_csv(thinslice.preprocess(table, home=home, **GRAM)["list"])] == ["Ada"]
+
+
+def test_a_clip_that_was_filed_under_the_wrong_person_stays_with_its_owner(corpus, tmp_path):
+    home, right = tmp_path / "home", rows_of(corpus)[:4]
+    wrong = [row | {"person": "generated-000"} for row in right[:3]] + right[3:]
+    for name, rows in (("first", wrong), ("corrected", right)):
+        thinslice.preprocess(write_csv(tmp_path / f"{name}.csv", rows), home=home, **GRAM)
+    result = thinslice.forget("generated-000", home=home)
+    assert (result["files"], result["kept_files"]) == ([row["file"] for row in right[:2]], [right[2]["file"]])
+    result = thinslice.preprocess(tmp_path / "corrected.csv", home=home, **GRAM)
+    assert (result["clips"], result["computed"]) == (2, 0)
+
+
+def test_an_address_is_no_group(corpus, home, tmp_path):
+    rows = [row | {"email": f"{row['person']}@example.org"} for row in rows_of(corpus)[:60]]
+    train_here(write_csv(tmp_path / "t.csv", rows), home, "paper-gram", TINY_GRAM | {"epochs": 1}, name="mail")
+    assert traces(home, ["@example.org"]) == []
+
+
+def test_a_deleted_version_leaves_no_weights(corpus, home, tmp_path):
+    own = tmp_path / "home"
+    shutil.copytree(Path(home, "features"), own / "features") if Path(home, "features").exists() else None
+    results = [
+        train_here(corpus, str(own), "paper-gram", TINY_GRAM | {"epochs": epochs}, name="m") for epochs in (1, 2, 3)
+    ]
+    weights = [Path(result["bundle"], "weights.safetensors").read_bytes()[-3000:] for result in results]
+    mlflow.MlflowClient(results[0]["registry"], results[0]["registry"]).delete_model_version("m", "2")
+    status, _, err = cli("models", "--delete", "m/1", "--home", own)
+    assert status == 0 and "m/2 was deleted in MLflow" in err and "m/1 is deleted" in err
+    assert traces(own, weights[:2]) == [] != traces(own, weights[2:])
+    assert cli("models", "--delete", "m", "--home", own)[0] == cli("models", "--delete", "m/9", "--home", own)[0] == 2
+
+    again = train_here(corpus, str(own), "paper-gram", TINY_GRAM | {"epochs": 1}, name="m")
+    assert [row["model"] for row in models(home=own)["versions"]] == ["m/3", again["model"]]
+    shutil.rmtree(own / "models")
+    assert json.loads(cli("forget", "generated-001", "--yes", "--json", "--home", own)[1])["models"] == ["m/3", "m/4"]
+
+
+def test_forget_during_train_stops_it_with_a_message_and_leaves_nothing(corpus, tmp_path):
+    table, home, done = write_csv(tmp_path / "t.csv", rows_of(corpus)[:24]), tmp_path / "home", threading.Event()
+
+    def forget_once_training_starts():
+        while not done.wait(0.02):
+            if list(home.glob("runs/*/work/clips.json")):
+                return thinslice.forget("generated-003", home=home)
+
+    (thread := threading.Thread(target=forget_once_training_starts)).start()
+    with pytest.raises(thinslice.Failure, match="forgotten while this ran"):
+        thinslice.train(table, set=TINY_GRAM, home=home, **GRAM)
+    done.set()
+    thread.join()
+    assert traces(home, ["generated-003"]) == [] == list(home.glob("runs/*/work/*/*"))
