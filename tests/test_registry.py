@@ -9,7 +9,7 @@ from pathlib import Path
 
 import mlflow
 import pytest
-from support import SMALL, cli, free_port, is_listening, settings, spawn, train_here, wait_until
+from support import SMALL, TINY_JOINT, cli, free_port, is_listening, settings, spawn, train_here, wait_until
 
 import thinslice
 from thinslice.registry.connection import connect, every_page
@@ -73,12 +73,18 @@ def test_the_champion_moves_only_to_a_better_version(trained, corpus, home, tmp_
     assert not fewer["champion"] and "cannot be compared" in fewer["champion_reason"]
 
 
-def test_the_champion_is_judged_by_todays_labels_on_shared_clips():
-    from thinslice.registry.champion import _compare
+def test_a_side_run_that_ties_leaves_the_champion_that_learnt_from_everyone(trained, corpus, home):
+    everyone, side = STRONG | {"heads": "big_five"}, STRONG | {"heads": "big_five", "folds": 0, "seed": 1}
+    for name, order in (("first", (everyone, side)), ("second", (side, everyone))):
+        reason = [train_here(corpus, home, changes=changes, name=name) for changes in order][-1]["champion_reason"]
+        assert "50 of today's people" in reason and thinslice.load(name, home=home).manifest.data.people == 50
 
-    rising, falling = ({f"clip{n}": {"t": sign * n / 30} for n in range(20)} for sign in (1, -1))
-    assert _compare(rising, falling, rising)[0] and not _compare(rising, falling, falling)[0]
-    assert "cannot be compared" in _compare(rising, dict(list(falling.items())[:5]), rising)[1]
+
+def test_a_second_pretrained_encoder_takes_the_alias(corpus, home):
+    changes = TINY_JOINT | {"optimizer": "adam", "learning_rate": 1e-3}
+    for epochs in (1, 2):
+        result = thinslice.pretrain(corpus, modality="text", set=changes | {"epochs": epochs}, name="words", home=home)
+    assert (result["version"], result["champion"]) == (2, True)
 
 
 @pytest.mark.parametrize(

@@ -1,18 +1,32 @@
-"""The report, `evaluate` and `forget`."""
+"""The report, and `evaluate`."""
 
-import io
 import json
 import shutil
 from pathlib import Path
 
+import mlflow
 import numpy as np
 import pandas
 import pytest
-from support import SMALL, TINY_GRAM, cli, generate, read_csv, rows_of, train_here, write_csv
+from support import (
+    SMALL,
+    TINY_GRAM,
+    cli,
+    generate,
+    read_csv,
+    rows_of,
+    speech,
+    stills,
+    train_here,
+    write_csv,
+    write_media,
+)
 
 import thinslice
 from thinslice.corpus.clips import Clip, Corpus, Trait
+from thinslice.demo.media import Looks
 from thinslice.evaluation.heldout import HeldOut
+from thinslice.evaluation.reliability import halvings
 from thinslice.evaluation.report import Context, write_report
 
 
@@ -38,9 +52,9 @@ def test_planted_leaks_are_caught_and_the_users_split_is_kept(trained, corpus, h
     rows = [row | {"split": "test" if n >= 80 or n in (1, 3, 5) else "train"} for n, row in enumerate(rows_of(corpus))]
     rows.append(rows[10] | {"file": shutil.copy(rows[10]["file"], tmp_path), "person": "a twin", "split": "Test"})
     result = train_here(write_csv(tmp_path / "t.csv", rows), home, "paper-gram", TINY_GRAM, name="leaky")
-    assert "3 clips with a person on both sides and 1 clip with an identical file" in result["verdict"][-1] + str(
-        result["verdict"]
-    )
+    assert "3 clips with a person on both sides and 1 clip with the same sound or pictures" in result["verdict"][
+        -1
+    ] + str(result["verdict"])
     assert list(table(result, "leaks")["clips"]) == [24, 20, 3, 1]
 
 
@@ -67,16 +81,18 @@ def made_up(tmp_path, bias, group="site", has_people=True):
         {"audio": scores},
         np.full((400, 1), 0.5),
     )
+    held.halvings = halvings(ratings)
+    held.refitted = [held.scores] * len(held.halvings)
     return write_report(str(tmp_path), held, Context("<i>title", {}))
 
 
-def test_too_few_people_get_no_r_of_their_own_and_no_comparison(tmp_path):
+def test_too_few_people_get_no_row_of_their_own_and_no_comparison(tmp_path):
     labels = np.random.default_rng(0).random((6, 1))
     clips, ratings = [Clip(str(n), person=str(n)) for n in range(6)], [{"": row} for row in labels]
-    corpus = Corpus("", clips, [Trait("warmth", "warmth")], ratings, labels, {"site": list("AAAABB")}, True)
+    corpus = Corpus("", clips, [Trait("warmth", "warmth")], ratings, labels, {"site": list("AAAAAB")}, True)
     held = HeldOut(corpus, list("012345"), ["audio"] * 6, ["en"] * 6, {"audio": labels**2}, np.full((6, 1), 0.5))
     result = write_report(str(tmp_path), held, Context("few", {}))
-    assert list(table(result, "groups")["r"].isna()) == [False, True]
+    assert list(table(result, "groups")["group"]) == ["A"]
     assert any("too few people to compare" in line for line in result["verdict"])
 
 
@@ -125,34 +141,45 @@ def test_evaluate_matches_traits_by_name_and_leaves_out_training_files(trained, 
     assert cli("evaluate", corpus, "--model", "joint", "--home", home)[0] == 2
 
 
-def test_forget(trained, corpus, home, tmp_path, monkeypatch):
-    own = shutil.copytree(home, tmp_path / "home")
-    theirs = table(trained, "predictions").query("person == 'generated-007'")
-    transcripts = [row["transcript"] for row in read_csv(corpus) if row["person"] == "generated-007"]
+def test_evaluate_refuses_before_preprocessing_and_logs_anew_for_other_transcripts(trained, corpus, home, tmp_path):
+    rows = [row | {"end": 2} for row in rows_of(corpus)[:4]]
+    status, _, err = cli("evaluate", write_csv(tmp_path / "t.csv", rows), "--model", "joint", "--home", home)
+    assert status == 2 and "Only 0 labelled clips" in err and "Preprocessing" not in err
 
-    def traces():
-        bundles = ("model.json",)  # a model keeps the hashes of its clips, so that it can be listed
-        marks = [text.encode() for text in (*theirs["clip"], *transcripts, ",generated-007,")]
-        places = (
-            path
-            for path in own.rglob("*")
-            if path.is_file() and path.name not in bundles and path.parent.name not in ("people", "forgotten")
-        )
-        return [path for path in places if any(mark in path.read_bytes() for mark in marks)]
+    rows = rows_of(generate(str(tmp_path), people=6, clips=1, seconds=2.5, seed=2))
+    swapped = [row | {"transcript": other["transcript"]} for row, other in zip(rows, rows[::-1], strict=True)]
+    results = [
+        thinslice.evaluate(write_csv(tmp_path / "t.csv", own), model="joint", home=home) for own in (rows, swapped)
+    ]
+    client = mlflow.MlflowClient(trained["registry"], trained["registry"])
+    logged = [client.get_run(result["run_id"]).data.metrics["r/mean"] for result in results]
+    assert logged == [result["mean_r"] for result in results] and logged[0] != logged[1]
 
-    monkeypatch.setattr("sys.stdin", io.StringIO("n\n"))
-    status, out, err = cli("forget", "Generated-007", "--home", own)
-    assert status == 0 and "2 rows of audio_states" in err and "Nothing was deleted" in out and traces()
-    assert cli("forget", "nobody", "--yes", "--home", own)[0] == cli("forget", "generated-007", "--home", own)[0] == 2
 
-    status, out, _ = cli("forget", "generated-007", "--yes", "--home", own)
-    assert status == 0 and "joint/1" in out and traces() == []
-    assert all(Path(row["file"]).exists() for row in rows_of(corpus))
-    assert thinslice.check(corpus, home=own)["people"] == 49
-    renamed = write_csv(tmp_path / "t.csv", [row | {"person": f"{row['person']}x"} for row in rows_of(corpus)])
-    for source in (corpus, renamed):
-        result = thinslice.preprocess(source, set=SMALL, home=own)
-        assert (result["clips"], result["computed"]) == (98, 0)
-    assert traces() == []
-    lesser = train_here(corpus, str(own), "joint", SMALL | {"heads": "hexaco", "epochs": 0, "folds": 0}, name="joint")
-    assert not lesser["champion"] and "has since been forgotten" in lesser["champion_reason"]
+def test_one_sound_track_on_both_sides_is_a_leak_and_calibrates_nothing(corpus, home, tmp_path):
+    rows = [row | {"split": "test" if n >= 50 else "train", "audio": ""} for n, row in enumerate(rows_of(corpus))]
+    rows[50]["audio"] = rows[0]["file"]
+    for n, looks in ((1, Looks()), (52, Looks(smile=1))):
+        rows[n]["file"] = write_media(tmp_path / f"{n}.mp4", stills(looks=looks), [speech()])
+    result = train_here(write_csv(tmp_path / "t.csv", rows), home, "paper-gram", TINY_GRAM | {"refit": False})
+    leaked = table(result, "predictions").dropna(subset="leak")
+    assert sorted(leaked["file"]) == sorted(rows[n]["file"] for n in (50, 52))
+    data = thinslice.load(result["model"], home=home).manifest.data
+    assert f"It was fitted on {data.people - data.unfitted_people} of them" in Path(result["report"]).read_text()
+    assert data.people == 25 > data.unfitted_people > 0
+
+
+def test_the_raters_are_compared_with_a_model_that_never_learnt_from_the_reference_half(
+    trained, corpus, home, tmp_path
+):
+    """Each rater has a taste of their own, and they share none, so a fair model can know nothing of the other."""
+    tastes = {"a": "extraversion", "b": "neuroticism"}
+    rows = [
+        {"file": row["file"], "person": row["person"], "rater": rater, "interview": row[trait]}
+        for row in rows_of(corpus)
+        for rater, trait in tastes.items()
+    ]
+    result = train_here(write_csv(tmp_path / "t.csv", rows), home, changes=SMALL | {"modalities": "audio", "epochs": 0})
+    assert result["mean_r"] > 0.8 and abs(table(result, "raters")["model's r"][0]) < 0.3
+    verdict = " ".join(result["verdict"])
+    assert "mostly noise: interview (ICC" in verdict and "is not measurably different from that" in verdict

@@ -1,11 +1,15 @@
 import mlflow
 import pytest
-from support import TINY_GRAM, TINY_JOINT
+from support import TINY_GRAM, TINY_JOINT, rows_of, write_csv
 
 import thinslice
 from thinslice.cluster.search import LedgerSearcher
-from thinslice.config.sweep import load_sweep
+from thinslice.config.sweep import load_sweep, reading_of
+from thinslice.corpus.reading import read_corpus
+from thinslice.store.home import Home
 from thinslice.store.trials import Ledger
+from thinslice.workflows.training import prepare_for_training
+from thinslice.workflows.tuning import _Planner, _sweep_key
 
 
 def children(result):
@@ -72,3 +76,24 @@ def test_the_papers_tables(corpus, home, name, changes, systems, capsys):
     assert len(result["metrics"]) == 12 and any(
         row["mean"] == pytest.approx(result["mean_r"]) for row in result["systems"]
     )
+
+
+def test_a_sweeps_key_covers_its_splits_and_the_encoder_that_it_starts_from(corpus, home, tmp_path):
+    def key(rows, name="gram", changes=None, starts=None):
+        sweep, clips = load_sweep(name, changes), read_corpus(write_csv(tmp_path / "t.csv", rows))
+        recipes = sweep.sample_recipes()
+        prepared = {reading_of(recipes[0]): prepare_for_training(clips, recipes[0], Home(home))}
+        return _sweep_key(_Planner(sweep, Home(home), prepared, dict.fromkeys(prepared, starts or {})), recipes)
+
+    rows = rows_of(corpus)
+    assert (
+        key(rows)
+        == key(rows[::-1], changes={"trials": 99})
+        != key([row | {"person": row["person"] + "x"} for row in rows])
+    )
+
+    small = {"width": 16, "audio.layers": 1, "epochs": 1}
+    (tmp_path / "s.yaml").write_text("recipe: paper-joint\ntrials: 2\nspace: {l2: [0, 0.1]}")
+    changes = small | {"modalities": "audio", "audio.start_from": "start"}
+    encoders = [thinslice.pretrain(corpus, set=small | {"seed": seed}, name="start", home=home) for seed in (0, 1)]
+    assert len({key(rows, str(tmp_path / "s.yaml"), changes, {"audio": own["bundle"]}) for own in encoders}) == 2

@@ -1,16 +1,17 @@
 """The report's tables, each a list of rows."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from thinslice.corpus.clips import Corpus
 from thinslice.corpus.export import Table
+from thinslice.evaluation.groups import group_table
 from thinslice.evaluation.heldout import HeldOut
-from thinslice.evaluation.metrics import METRICS, Estimate, average, correlation_gap, estimate, mean_r, measure
-from thinslice.evaluation.reliability import halves, icc, stack_ratings
+from thinslice.evaluation.metrics import METRICS, Estimate, average, correlation_gap, estimate, mean_r
+from thinslice.evaluation.reliability import FEWEST_CLIPS, icc, mean_ratings, stack_ratings
 
 MEAN = "mean"
-FEWEST_FOR_R = 3  # people
-SMALL_GROUP = 30  # people
 
 
 def tables(held: HeldOut) -> dict[str, Table]:
@@ -23,7 +24,7 @@ def tables(held: HeldOut) -> dict[str, Table]:
         "modalities": _modalities(held),
         "intervals": _intervals(held),
         "correlations": _correlations(held),
-        "groups": _groups(held),
+        "groups": group_table(held),
     }
     return {name: rows for name, rows in found.items() if rows}
 
@@ -66,27 +67,28 @@ def _baselines(held: HeldOut, model: dict[str, Estimate]) -> Table:
 
 
 def _raters(held: HeldOut) -> Table:
-    """One half of the raters, and the model, each against the same other half."""
-    (ratings, raters), people = stack_ratings(held.corpus.ratings), held.corpus.people
-    if sum(len(given) > 1 for given in held.corpus.ratings) < 10:
+    """One half of the raters against the other, the reference; and a model that never learnt from the reference."""
+    ratings, people = held.corpus.ratings, np.tile(held.corpus.people, len(held.halvings))
+    if not held.halvings or sum(len(given) > 1 for given in ratings) < FEWEST_CLIPS:
         return []
-    # Each halving is centred, or pooling them would count one half's leniency as disagreement.
-    sides = zip(*halves(ratings, raters), strict=True)
-    firsts, seconds = (np.concatenate([half - average(half, 0) for half in side]) for side in sides)
-    repeats = len(firsts) // len(people)
-    seconds = np.where(np.isnan(firsts), np.nan, seconds)
-    human, model = (
-        estimate(side, seconds, np.tile(people, repeats))["r"] for side in (firsts, np.tile(held.scores, (repeats, 1)))
-    )
-    reliability = np.array([icc(ratings[:, :, trait], raters)[1] for trait in range(ratings.shape[2])])
+
+    def pooled(sides: Iterable[np.ndarray]) -> np.ndarray:
+        """Each halving is centred, or pooling them would count one half's leniency as disagreement."""
+        return np.concatenate([side - average(side, 0) for side in sides])
+
+    firsts = pooled(mean_ratings(ratings, [halving.first for halving in held.halvings]))
+    references = pooled(mean_ratings(ratings, [halving.reference for halving in held.halvings]))
+    references[np.isnan(firsts)] = np.nan
+    figures = {"raters' r": estimate(firsts, references, people)["r"]}
+    if held.refitted:
+        figures["model's r"] = estimate(pooled(held.refitted), references, people)["r"]
+        figures["difference"] = figures["model's r"] - figures["raters' r"]
+    values, raters = stack_ratings(ratings)
+    reliability = np.array([icc(values[:, :, trait], raters)[1] for trait in range(values.shape[2])])
     ceiling = np.sqrt(reliability.clip(min=0))
     return [
-        {
-            "trait": name,
-            **ends("raters' r", human, trait),
-            **ends("model's r", model, trait),
-            **ends("difference", model - human, trait),
-        }
+        {"trait": name}
+        | {key: value for title, own in figures.items() for key, value in ends(title, own, trait).items()}
         | {
             "ICC": float([*reliability, average(reliability)][trait]),
             "ceiling": float([*ceiling, average(ceiling)][trait]),
@@ -96,7 +98,7 @@ def _raters(held: HeldOut) -> Table:
 
 
 def _leaks(held: HeldOut) -> Table:
-    leaked = np.any([np.zeros(len(held.ids), bool), *held.leaks.values()], axis=0)
+    leaked = ~held.clean
     if not leaked.any():
         return []
     rows = []
@@ -136,7 +138,7 @@ def _modalities(held: HeldOut) -> Table:
 def _intervals(held: HeldOut) -> Table:
     if held.plain is None or np.isnan(held.plain[1]).all():
         return []
-    (_, low, high), labels = held.plain, held.corpus.labels
+    (_, low, high), labels = held.plain, np.where(held.clean[:, None], held.corpus.labels, np.nan)
     covered = average(np.where(np.isnan(low + labels), np.nan, (low <= labels) & (labels <= high)), 0)
     widths = average(high - low, 0) * [trait.high - trait.low for trait in held.corpus.traits]
     figures = zip(trait_names(held.corpus), [*covered, average(covered)], [*widths, average(widths)], strict=True)
@@ -154,46 +156,6 @@ def _correlations(held: HeldOut) -> Table:
         {"scores": name, "gap": correlation_gap(scores, labels), "r": mean_r(scores, labels)}
         for name, scores in kinds.items()
     ]
-
-
-def _groups(held: HeldOut) -> Table:
-    corpus, rows = held.corpus, []
-    labels, people = corpus.labels, corpus.people
-    scores = np.where(np.isnan(labels), np.nan, held.scores)
-    for column, values in {
-        **corpus.groups,
-        **({"language": held.languages} if len(set(held.languages)) > 1 else {}),
-    }.items():
-        members = {group: np.array(values) == group for group in sorted(set(values))}
-        sizes = {group: len(set(people[clips])) for group, clips in members.items()}
-        large = [group for group in members if sizes[group] >= SMALL_GROUP] or list(members)
-        model, raters = (_impact_ratios(side, members, large) for side in (scores, labels))
-        for group, clips in members.items():
-            figures = measure(scores[clips], labels[clips])
-            rows += [
-                {"column": column, "group": group or "(not given)", "trait": trait.column, "people": sizes[group]}
-                | {
-                    "small": sizes[group] < SMALL_GROUP,
-                    "r": float(figures["r"][t]) if sizes[group] >= FEWEST_FOR_R else np.nan,
-                    "MAE": float(1 - figures["1-MAE"][t]) * (trait.high - trait.low),
-                }
-                | {
-                    "model's mean": trait.on_scale(float(average(scores[clips, t]))),
-                    "raters' mean": trait.on_scale(float(average(labels[clips, t]))),
-                }
-                | {"model's impact ratio": float(model[group][t]), "raters' impact ratio": float(raters[group][t])}
-                for t, trait in enumerate(corpus.traits)
-            ]
-    return rows
-
-
-def _impact_ratios(values: np.ndarray, members: dict[str, np.ndarray], large: list[str]) -> dict[str, np.ndarray]:
-    """Each group's share above the overall median, over the highest share of a group that is not small."""
-    medians = [np.median(column[~np.isnan(column)]) if (~np.isnan(column)).any() else np.nan for column in values.T]
-    above = np.where(np.isnan(values), np.nan, values > medians)
-    shares = {group: average(above[clips], 0) for group, clips in members.items()}
-    highest = np.fmax.reduce([shares[group] for group in large])
-    return {group: share / np.where(highest > 0, highest, np.nan) for group, share in shares.items()}
 
 
 def predictions(held: HeldOut) -> Table:

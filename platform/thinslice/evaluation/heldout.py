@@ -8,6 +8,7 @@ import numpy as np
 
 from thinslice.corpus.clips import Corpus
 from thinslice.evaluation.calibration import Calibration, calibrate
+from thinslice.evaluation.reliability import Halving
 
 Intervals = tuple[np.ndarray, ...]  # scores, low ends, high ends
 
@@ -30,6 +31,8 @@ class HeldOut:
     means: np.ndarray  # for each clip, the mean label of those that its model was trained on
     probe: np.ndarray | None = None
     leaks: dict[str, np.ndarray] = field(default_factory=dict)  # for each kind, the clips that it touches
+    halvings: list[Halving] = field(default_factory=list)
+    refitted: list[np.ndarray] = field(default_factory=list)  # for each, scores learnt without its reference half
     plain: Intervals | None = None
     human: Intervals | None = None  # with the raters' correlations
 
@@ -37,13 +40,18 @@ class HeldOut:
     def scores(self) -> np.ndarray:
         return self.by_set[max(self.by_set, key=len)]
 
+    @property
+    def clean(self) -> np.ndarray:
+        """The clips that leak nothing. The others' errors are too small for a stranger's, so they calibrate nothing."""
+        return ~np.any([np.zeros(len(self.ids), bool), *self.leaks.values()], axis=0)
+
     def having(self, name: str) -> np.ndarray:
         """The clips that have every modality of a set."""
         return np.array([set(name.split("+")) <= set(present.split("+")) for present in self.present])
 
     def calibrations(self, reference: np.ndarray, among: np.ndarray | bool = True) -> dict[str, Calibration]:
         labels, people = self.corpus.labels, self.corpus.people
-        chosen = {name: self.having(name) & among for name in self.by_set}
+        chosen = {name: self.having(name) & self.clean & among for name in self.by_set}
         return {
             name: calibrate(self.by_set[name][rows], labels[rows], people[rows], reference)
             for name, rows in chosen.items()

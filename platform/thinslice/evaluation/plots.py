@@ -26,6 +26,7 @@ STYLE = {
     "svg.hashsalt": "thinslice",
 }
 MOST_POINTS = 1500
+MOST_TRAITS = 16
 
 Plots = dict[str, str]  # one panel each, so that a page can lay them out at any width
 
@@ -45,7 +46,7 @@ def _panel(plots: Plots, name: str, width: float = 2.7, height: float = 2.6) -> 
 def scatter(held: HeldOut, metrics: Table) -> Plots:
     plots: Plots = {}
     step = math.ceil(len(held.ids) / MOST_POINTS)
-    for t, trait in enumerate(held.corpus.traits):
+    for t, trait in enumerate(held.corpus.traits[:MOST_TRAITS]):
         rated, scored = (
             trait.low + side[::step, t] * (trait.high - trait.low) for side in (held.corpus.labels, held.scores)
         )
@@ -70,7 +71,7 @@ def scatter(held: HeldOut, metrics: Table) -> Plots:
 
 def histograms(held: HeldOut) -> Plots:
     plots: Plots = {}
-    for t, trait in enumerate(held.corpus.traits):
+    for t, trait in enumerate(held.corpus.traits[:MOST_TRAITS]):
         with _panel(plots, f"{trait.column}: histogram", 2.1, 1.5) as axes:
             edges = np.histogram_bin_edges(
                 [value for side in (held.corpus.labels, held.scores) for value in side[:, t] if value == value], 16
@@ -120,13 +121,13 @@ def curves(histories: dict[str, list[dict[str, float]]]) -> Plots:
 
 def trait_correlations(held: HeldOut) -> Plots:
     plots: Plots = {}
-    names = [trait.column for trait in held.corpus.traits]
+    names = [trait.column for trait in held.corpus.traits[:MOST_TRAITS]]
     panels = {"Raters": held.corpus.labels, "Model": held.scores}
     if held.human is not None and not np.allclose(held.human[0], held.scores):
         panels["Model, with human correlations"] = held.human[0]
     for title, values in panels.items() if len(names) > 1 else ():
         with _panel(plots, f"{title}: correlations between traits", *[1.0 + 0.34 * len(names)] * 2) as axes:
-            matrix = correlations(values)
+            matrix = correlations(values[:, :MOST_TRAITS])
             axes.pcolormesh(matrix, cmap="RdBu", vmin=-1, vmax=1, edgecolor="white", linewidth=0.5)
             for (row, column), value in np.ndenumerate(matrix):
                 text = (

@@ -1,12 +1,14 @@
 """How far items and raters agree."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from thinslice.evaluation.metrics import average, measure
 
 HALVINGS = 20
+FEWEST_CLIPS = 10
 SAME_PANEL = 0.9  # the share of all possible ratings from which raters count as one panel
 
 
@@ -64,15 +66,32 @@ def icc(ratings: np.ndarray, raters: np.ndarray) -> tuple[float, float]:  # both
     return float((between - within) / (between + (each - 1) * within)), float((between - within) / between)
 
 
-def halves(ratings: np.ndarray, raters: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Several ways to split the raters into two equal halves, as each clip's means of both."""
-    random = np.random.default_rng(0)
-    present = ~np.isnan(ratings).all(2)
-    half = present.sum(1, keepdims=True) // 2
-    pairs = []
-    for _ in range(HALVINGS):
-        ranks = np.where(present, random.random(raters.max() + 1)[raters], 2).argsort(1).argsort(1)
-        sides = ranks < half, (ranks >= half) & (ranks < 2 * half)
-        first, second = (average(np.where(side[..., None], ratings, np.nan), 1) for side in sides)
-        pairs.append((first, second))
-    return pairs
+@dataclass(frozen=True)
+class Halving:
+    """Two equal halves of the raters. An odd one belongs to neither."""
+
+    first: frozenset[str]
+    reference: frozenset[str]
+
+
+def halvings(ratings: Sequence[dict[str, np.ndarray]]) -> list[Halving]:
+    """Random ways to halve the raters, each in both directions; none where few clips have several raters."""
+    if sum(len(given) > 1 for given in ratings) < FEWEST_CLIPS:
+        return []
+    raters = sorted({rater for given in ratings for rater in given})
+    random, half, found = np.random.default_rng(0), len(raters) // 2, []
+    for _ in range(HALVINGS // 2):
+        order = random.permutation(raters).tolist()
+        first, second = frozenset(order[:half]), frozenset(order[half : 2 * half])
+        found += [Halving(first, second), Halving(second, first)]
+    return list(dict.fromkeys(found))
+
+
+def mean_ratings(
+    ratings: Sequence[dict[str, np.ndarray]], raters: Sequence[frozenset[str]], without: bool = False
+) -> list[np.ndarray]:
+    """For each set of `raters`, each clip's mean over them, or over all but them: (clips, traits), NaN for none."""
+    values, numbers = stack_ratings(ratings)
+    names = sorted({rater for given in ratings for rater in given})
+    chosen = (np.array([name in some for name in names])[numbers] != without for some in raters)
+    return [average(np.where(mask[..., None], values, np.nan), 1) for mask in chosen]

@@ -51,12 +51,18 @@ def write_report(folder: str, held: HeldOut, context: Context) -> dict[str, Any]
             "sweep": plots.sweep(search.trials, search.searched) if search else {},
         }
     # The page names nobody. Names stand only in these two tables, from which `forget` can take them out.
-    for name, rows in (tables | {"predictions": findings.predictions(held), "rejects": context.rejects}).items():
-        if rows:
-            files.write(f"{folder}/{name}.csv", table_bytes(rows))
+    parts = {
+        f"{folder}/{name}.csv": table_bytes(rows)
+        for name, rows in (tables | {"predictions": findings.predictions(held), "rejects": context.rejects}).items()
+        if rows
+    }
     for name, svg in (plot for group in drawn.values() for plot in group.items()):
-        stem = re.sub(r"\W+", "-", name.lower())
-        files.write(f"{folder}/plots/{stem}.svg", svg.encode())
+        stem = re.sub(r"\W+", "-", name.lower())[-60:]
+        parts[f"{folder}/plots/{stem}.svg"] = svg.encode()
+    for place, content in parts.items():
+        files.write(place, content)
+    for outdated in set(files.listing(folder, deep=True)) - {*parts, f"{folder}/report.html"}:
+        files.delete(outdated)
     page = PAGES.get_template("report.html").render(
         context=context,
         verdict=words,
@@ -66,6 +72,7 @@ def write_report(folder: str, held: HeldOut, context: Context) -> dict[str, Any]
             for group, panels in drawn.items()
         },
         has_people=held.corpus.has_people,
+        most_traits=plots.MOST_TRAITS,
     )
     files.write(f"{folder}/report.html", page.encode())
     *traits, mean = tables["metrics"]

@@ -4,11 +4,12 @@ import math
 from typing import Any
 
 from thinslice.corpus.export import Table
-from thinslice.evaluation.findings import MEAN, SMALL_GROUP
+from thinslice.evaluation.findings import MEAN
+from thinslice.evaluation.groups import SMALL_GROUP, disparities
 from thinslice.evaluation.heldout import HeldOut
 from thinslice.progress import count, some
 
-FOUR_FIFTHS = 0.8
+UNRELIABLE = 0.5  # an ICC below which most of the labels' variance is noise
 NEGLIGIBLE = 0.002  # two models that are almost the same can differ reliably, and by nothing that matters
 
 
@@ -27,7 +28,7 @@ def compared(row: dict[str, Any], words: tuple[str, str, str]) -> str:
 
 
 def verdict(held: HeldOut, tables: dict[str, Table]) -> list[str]:
-    return [*_strength(held, tables), *_leaks(held, tables), *_rivals(tables), *_bias(tables.get("groups", []))]
+    return [*_strength(held, tables), *_leaks(held, tables), *_noise(tables), *_rivals(held, tables), *_bias(held)]
 
 
 def _strength(held: HeldOut, tables: dict[str, Table]) -> list[str]:
@@ -58,7 +59,15 @@ def _leaks(held: HeldOut, tables: dict[str, Table]) -> list[str]:
     return lines
 
 
-def _rivals(tables: dict[str, Table]) -> list[str]:
+def _noise(tables: dict[str, Table]) -> list[str]:
+    noisy = [row for row in tables.get("raters", [])[:-1] if row["ICC"] < UNRELIABLE]
+    figures = [
+        f"{row['trait']} (ICC {max(row['ICC'], 0):.2f}, which caps r near {row['ceiling']:.2f})" for row in noisy
+    ]
+    return [f"The raters agree so little that these labels are mostly noise: {some(figures)}."] if noisy else []
+
+
+def _rivals(held: HeldOut, tables: dict[str, Table]) -> list[str]:
     rows = {(row["baseline"], row["metric"]): row for row in tables["baselines"] if row["trait"] == MEAN}
     mean = rows["training mean", "1-MAE"]
     words = "better than", "worse than", "not measurably different from"
@@ -71,25 +80,24 @@ def _rivals(tables: dict[str, Table]) -> list[str]:
             f"Its r of {probe['model']:.3f} is {compared(probe, words)} the {probe['its value']:.3f} of the probe, "
             "a ridge regression on frozen encoders."
         )
-    if "raters" in tables:
+    if "raters" in tables and held.refitted:
         row = tables["raters"][-1]
         model, raters = row["model's r"], row["raters' r"]
+        learner = "It" if held.refitted[0] is held.scores else "Refitted without the latter, its ridge part"
         lines.append(
-            f"Against half of the raters it reaches r {model:.2f}, "
-            f"{compared(row, words)} the other half's {raters:.2f}."
+            f"Half of the raters agree with the other half at r {raters:.2f}. {learner} reaches {model:.2f} against "
+            f"the same half, which is {compared(row, words)} that."
         )
     return lines
 
 
-def _bias(groups: Table) -> list[str]:
+def _bias(held: HeldOut) -> list[str]:
     lines = []
-    low = [row for row in groups if not row["small"] and row["model's impact ratio"] < FOUR_FIFTHS]
-    for column in dict.fromkeys(row["column"] for row in low):
-        worst = min((row for row in low if row["column"] == column), key=lambda row: row["model's impact ratio"])
-        model, raters = worst["model's impact ratio"], worst["raters' impact ratio"]
-        relation = "a wider gap than in" if model < raters - 0.05 else "a gap that is also in"
+    for found in disparities(held):
+        relation = "a gap not measurably different from that in"
+        relation = "a wider gap than in" if found.high < 0 else "a narrower gap than in" if found.low > 0 else relation
         lines.append(
-            f"Scores differ by {column}: on {worst['trait']}, the group {worst['group']} has an impact ratio of "
-            f"{model:.2f}, {relation} the raters' labels ({raters:.2f})."
+            f"Scores differ by {found.column}: on {found.trait}, the group {found.group} has an impact ratio of "
+            f"{found.model:.2f}, {relation} the raters' labels ({found.raters:.2f})."
         )
     return lines

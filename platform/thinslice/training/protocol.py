@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import safetensors.torch
@@ -14,15 +15,17 @@ from thinslice.features.spec import Example, Row
 from thinslice.models.build import build_network
 from thinslice.models.hardware import best_device
 from thinslice.models.network import Network
+from thinslice.models.ridge import Ridge
 from thinslice.store.examples import Examples
+from thinslice.store.tensors import METADATA, write_tensors
 from thinslice.training import workers
 from thinslice.training.batches import collate, passages
 from thinslice.training.checkpoint import State, copy_weights
 from thinslice.training.feed import Data
 from thinslice.training.inference import run_network
 from thinslice.training.loop import Report, fit
-from thinslice.training.plan import PROBE, Outcome, Plan
-from thinslice.training.ridge import fit_ridge
+from thinslice.training.plan import PROBE, REFIT, Outcome, Plan
+from thinslice.training.ridge import fit_ridge, fit_ridges
 
 SAMPLE = 256  # clips from which a network takes the scale of its inputs
 
@@ -73,11 +76,17 @@ def run_split(plan: Plan, examples: Examples, split: Split, progress: Callable[[
     }
     if recipe.ridge:
         test[PROBE] = _scores(network, plan, examples, split.test, recipe.modalities, ridge_only=True)
+    if plan.other_labels and len(split.test):
+        test |= _refitted(
+            plan, examples, np.union1d(split.train, split.validation) if recipe.refit else split.train, split.test
+        )
     outcome = Outcome(state.history, epoch, validation, test)
 
     def store() -> None:
         if split.name == "final":
-            files.write(plan.place(split, "weights.safetensors"), safetensors.torch.save(copy_weights(network)))
+            write_tensors(
+                plan.place(split, "weights.safetensors"), safetensors.torch.save(copy_weights(network), METADATA)
+            )
         outcome.save(plan.place(split, "outcome.safetensors"))
         for name in ("choose", "refit"):
             files.delete(plan.place(split, f"{name}.safetensors"))
@@ -96,17 +105,30 @@ def _train(
     report: Report | None,
 ) -> tuple[Network, State]:
     recipe = plan.blueprint.recipe
-
-    def summaries_of(modality: str) -> Iterator[np.ndarray | None]:
-        return (examples.some(position, [modality]).get(modality, Row()).summary for position in train)
-
     network = start_network(plan, examples, train).to(best_device())
     ridge = getattr(network, "ridge", None)
-    baseline = fit_ridge(ridge, summaries_of, plan.labels[train], plan.people[train]) if ridge else None
+    baseline = (
+        fit_ridge(ridge, partial(_summaries, examples, train), plan.labels[train], plan.people[train])
+        if ridge
+        else None
+    )
     data = Data(examples, plan.labels, train, validation, baseline, examples.streaming)
     # The ridge scores are a candidate, and a pretraining task needs a start to beat.
     untrained = recipe.ridge or plan.blueprint.pretraining
     return network, fit(network, data, recipe, epochs, place, report, from_epoch_zero=untrained)
+
+
+def _summaries(examples: Examples, positions: np.ndarray, modality: str) -> Iterator[np.ndarray | None]:
+    return (examples.some(position, [modality]).get(modality, Row()).summary for position in positions)
+
+
+def _refitted(plan: Plan, examples: Examples, train: np.ndarray, test: np.ndarray) -> dict[str, np.ndarray]:
+    """The test clips' scores from the ridge path, fitted to each of the plan's other labels."""
+    ridges = [Ridge(plan.blueprint.summaries, plan.labels.shape[1]).to(best_device()) for _ in plan.other_labels]
+    labels = [own[train] for own in plan.other_labels]
+    fit_ridges(ridges, partial(_summaries, examples, train), labels, plan.people[train])
+    clips = [{name: row.summary for name, row in examples[one].items() if row.summary is not None} for one in test]
+    return {f"{REFIT}{number}": ridge(clips).clip(0, 1).double().cpu().numpy() for number, ridge in enumerate(ridges)}
 
 
 @torch.no_grad()

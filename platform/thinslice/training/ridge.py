@@ -4,12 +4,13 @@ Every choice is made on scores that leave out the clip's person, which ridge reg
 no clip is set aside, and a modality that says nothing about new people gets no weight.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import cast
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import Linear
 
 from thinslice.models.layers import Standardise
 from thinslice.models.ridge import Ridge
@@ -23,36 +24,52 @@ PENALTY_SPREAD = 1.0  # octaves by which a component's penalty is expected to di
 MIXING_SPREAD = 0.4  # how far a trait's weight for a modality is expected to lie from that of all the traits
 
 
-@torch.no_grad()
 def fit_ridge(
     ridge: Ridge, summaries_of: Callable[[str], Iterable[np.ndarray | None]], rated: np.ndarray, people: np.ndarray
 ) -> Tensor:
     """Fit to these clips, and return their scores as strangers would get them."""
-    device = ridge.mean.device
-    labels = torch.from_numpy(rated).float().to(device)
-    ridge.mean.copy_(labels.nanmean(0).nan_to_num(0.5))
-    targets = labels - ridge.mean
-    parts = torch.full((len(labels), len(ridge.modalities), labels.shape[1]), torch.nan, device=device)
-    for m, modality in enumerate(ridge.modalities):
-        standardise, linear = cast(Standardise, ridge.standardise[m]), cast(torch.nn.Linear, ridge.linear[m])
-        rows, summaries = _stacked(summaries_of(modality), len(labels), linear.in_features)
-        linear.weight.zero_()
-        linear.bias.zero_()
-        parts[rows, m] = 0.0
+    return fit_ridges([ridge], summaries_of, [rated], people)[0]
+
+
+@torch.no_grad()
+def fit_ridges(
+    ridges: Sequence[Ridge],
+    summaries_of: Callable[[str], Iterable[np.ndarray | None]],
+    rated: Sequence[np.ndarray],
+    people: np.ndarray,
+) -> list[Tensor]:
+    """`fit_ridge` for several sets of labels of the same clips, which share the decomposition."""
+    first, device = ridges[0], ridges[0].mean.device
+    labels = torch.from_numpy(np.stack(rated, 1)).float().to(device)  # (clips, sets, traits)
+    means = labels.nanmean(0).nan_to_num(0.5)
+    targets = labels - means
+    parts = torch.full((len(ridges), len(labels), len(first.modalities), labels.shape[2]), torch.nan, device=device)
+    for m, modality in enumerate(first.modalities):
+        standardise, linears = cast(Standardise, first.standardise[m]), [cast(Linear, one.linear[m]) for one in ridges]
+        rows, summaries = _stacked(summaries_of(modality), len(labels), linears[0].in_features)
+        for linear in linears:
+            linear.weight.zero_()
+            linear.bias.zero_()
+        parts[:, rows, m] = 0.0
         if len(rows) < FEWEST_CLIPS:
             continue
         standardise.fit(summaries[:: 1 + len(rows) // 10_000].to(device))
-        for traits, known in _label_groups(targets[rows]):
+        for ridge in ridges:
+            ridge.standardise[m] = standardise
+        for traits, known in _label_groups(targets[rows].nanmean(1)):
             chosen = rows[known.cpu().numpy()]
             x = _Features(summaries if known.all() else summaries[known.cpu()], standardise, device)
-            weight, bias, left_out = _solve(x, targets[chosen][:, traits].nan_to_num(), people[chosen])
-            linear.weight[traits], linear.bias[traits] = weight.T, bias
-            for some, block in zip(np.split(rows, range(CHUNK, len(rows), CHUNK)), summaries.split(CHUNK), strict=True):
-                parts[some[:, None], m, traits] = linear(standardise(block.to(device)))[:, traits]
-            parts[chosen[:, None], m, traits] = left_out
-    _fit_mixing(ridge, parts, targets)
-    _fit_sharing(ridge, ridge.mix(parts) - ridge.mean, targets)
-    return ridge.mix(parts).cpu()
+            solved = _solve(x, targets[chosen][:, :, traits].nan_to_num(), people[chosen])
+            for own, linear, (weight, bias, left_out) in zip(parts, linears, solved, strict=True):
+                linear.weight[traits], linear.bias[traits] = weight.T, bias
+                for some in np.split(np.flatnonzero(~known.cpu()), range(CHUNK, len(rows), CHUNK)):
+                    own[rows[some, None], m, traits] = linear(standardise(summaries[some].to(device)))[:, traits]
+                own[chosen[:, None], m, traits] = left_out
+    for ridge, mean, own, wanted in zip(ridges, means, parts, targets.unbind(1), strict=True):
+        ridge.mean.copy_(mean)
+        _fit_mixing(ridge, own, wanted)
+        _fit_sharing(ridge, ridge.mix(own) - mean, wanted)
+    return [ridge.mix(own).cpu() for ridge, own in zip(ridges, parts, strict=True)]
 
 
 def _stacked(found: Iterable[np.ndarray | None], count: int, width: int) -> tuple[np.ndarray, Tensor]:
@@ -91,10 +108,10 @@ class _Features:
         return (self[start : start + CHUNK] for start in range(0, self.count, CHUNK))
 
 
-def _solve(x: _Features, y: Tensor, people: np.ndarray) -> tuple[Tensor, Tensor, Tensor]:
-    """Return the weights (width, traits), the bias, and the left-out scores."""
-    offset = y.mean(0)
-    y = y - offset
+def _solve(x: _Features, targets: Tensor, people: np.ndarray) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+    """For each set of `targets` (clips, sets, traits): the weights (width, traits), the bias, and left-out scores."""
+    offsets, traits = targets.mean(0), targets.shape[2]
+    y = (targets - offsets).flatten(1)
     if x.count <= x.width:
         whole = x[:]
         variances, left = torch.linalg.eigh(whole @ whole.T)
@@ -119,7 +136,14 @@ def _solve(x: _Features, y: Tensor, people: np.ndarray) -> tuple[Tensor, Tensor,
             leverage = (z * shrinkage[p]) @ z.mT + 1 / x.count
             errors[p, rows] = torch.linalg.solve_ex(identity - leverage, y[rows] - z @ solutions[p]).result
     errors = errors.nan_to_num(0.0, 0.0, 0.0) if len(set(people)) > 1 else y.expand_as(errors)
+    for offset, own, *paths in zip(offsets, *(one.split(traits, -1) for one in (y, errors, solutions)), strict=True):
+        solution, error = _average_penalties(own, *paths)
+        weight = axes @ solution
+        yield weight * x.scale, offset - x.centre @ weight, offset + own - error
 
+
+def _average_penalties(y: Tensor, errors: Tensor, solutions: Tensor) -> tuple[Tensor, Tensor]:
+    """One solution and its left-out errors, from those of every penalty."""
     # Traits share much, and what they share is the easiest to learn. So each principal component of the labels gets
     # a penalty of its own. Penalties are averaged by their evidence: picking one would jump from fold to fold.
     spread = y.std(0).clamp(min=1e-6)
@@ -132,13 +156,12 @@ def _solve(x: _Features, y: Tensor, people: np.ndarray) -> tuple[Tensor, Tensor,
     basis = torch.linalg.eigh((y / spread).T @ (y / spread)).eigenvectors
     losses = (errors / spread @ basis).square().mean(1).clamp(min=1e-12)  # (penalties, components)
     octaves = torch.arange(len(PENALTIES), device=y.device) - losses.sum(1).argmin()
-    evidence = (-0.5 * x.count * losses.log() - 0.5 * (octaves[:, None] / PENALTY_SPREAD) ** 2).softmax(0)
+    evidence = (-0.5 * len(y) * losses.log() - 0.5 * (octaves[:, None] / PENALTY_SPREAD) ** 2).softmax(0)
 
     def averaged(by_penalty: Tensor) -> Tensor:
         return ((by_penalty / spread @ basis) * evidence[:, None]).sum(0) @ basis.T * spread
 
-    weight = axes @ averaged(solutions)
-    return weight * x.scale, offset - x.centre @ weight, offset + y - averaged(errors)
+    return averaged(solutions), averaged(errors)
 
 
 def _people_by_size(people: np.ndarray) -> Iterator[np.ndarray]:
@@ -182,7 +205,10 @@ def _non_negative(products: Tensor, moments: Tensor, prior: Tensor, strength: fl
     """Least squares drawn towards a prior, with no weight below zero, by coordinate descent."""
     weights = prior.expand_as(moments).clone()
     for _ in range(100):
+        before = weights.clone()
         for m in range(weights.shape[1]):
             slope = moments[:, m] - (products[:, m] * weights).sum(1) + strength * (prior[:, m] - weights[:, m])
             weights[:, m] = (weights[:, m] + slope / (products[:, m, m] + strength)).clamp(min=0)
+        if (weights - before).abs().max() < 1e-6:
+            break
     return weights

@@ -10,9 +10,11 @@ from thinslice import files
 from thinslice.config.recipe import PLACEMENT, Recipe
 from thinslice.corpus.splits import Split, plan_splits
 from thinslice.errors import InputError
+from thinslice.evaluation.reliability import halvings, mean_ratings
 from thinslice.models.blueprint import Blueprint
 from thinslice.progress import count, say, stage
-from thinslice.scoring.bundle import WEIGHTS, read_manifest
+from thinslice.scoring.bundle import read_manifest, read_weights
+from thinslice.store.erasing import require_unforgotten
 from thinslice.store.examples import Examples
 from thinslice.store.home import Home
 from thinslice.training.plan import Plan
@@ -88,6 +90,8 @@ def make_run(
         pretraining=classes is not None,
     )
     starts = {modality: folder for modality, folder in (starts or {}).items() if modality in recipe.modalities}
+    references = [halving.reference for halving in halvings(corpus.ratings)] if recipe.ridge else []
+    others = mean_ratings(corpus.ratings, references, without=True) if references else []
     key = files.digest(
         {name: value for name, value in recipe.values().items() if name not in OUTSIDE_THE_KEY},
         prepared.features_key,
@@ -95,13 +99,23 @@ def make_run(
         [[split.name, *(side.tolist() for side in (split.train, split.validation, split.test))] for split in splits],
         {modality: check_start(folder, modality, recipe) for modality, folder in starts.items()},
         classes,
+        *(own.round(9).tolist() for own in others),
     )
-    weights = {modality: files.read(f"{folder}/{WEIGHTS}") for modality, folder in starts.items()}
+    weights = {modality: read_weights(folder) for modality, folder in starts.items()}
     labels = corpus.labels if corpus.labels.size else np.zeros((len(corpus.clips), 1))
     return Run(
         key,
         prepared,
-        Plan(f"{home.run(key)}/work", blueprint, prepared.locations, labels, corpus.people, splits, weights),
+        Plan(
+            f"{home.run(key)}/work",
+            blueprint,
+            prepared.locations,
+            labels,
+            corpus.people,
+            splits,
+            weights,
+            tuple(others),
+        ),
     )
 
 
@@ -143,6 +157,8 @@ def describe(run: Run) -> str:
 def carry_out(run: Run, home: Home, title: str = "Training") -> None:
     """Finish the plan, with no Ray if it is finished."""
     note_clips(run.plan.folder, run.prepared)
+    for place in run.plan.discard_damaged():
+        say(f"{place} was damaged, and is made again.")
     if run.plan.finished:
         say(f"{title}: finished before, with the same recipe and data.")
         return
@@ -152,3 +168,4 @@ def carry_out(run: Run, home: Home, title: str = "Training") -> None:
 
     with stage(title, may_end_early=run.plan.blueprint.recipe.patience > 0, may_resume=True) as update:
         run_on_workers(run.plan, home, update)
+    require_unforgotten(home, run.prepared.ids)

@@ -7,11 +7,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import Any
 
-from thinslice import files
 from thinslice.config.recipe import PLACEMENT, Recipe, load_recipe
 from thinslice.config.typed import as_changes
 from thinslice.corpus.clips import Corpus
-from thinslice.corpus.export import table_bytes
 from thinslice.corpus.reading import Scale, read_corpus
 from thinslice.corpus.splits import people_on_two_sides, plan_splits
 from thinslice.errors import InputError
@@ -19,8 +17,8 @@ from thinslice.evaluation.report import Context, Search, write_report
 from thinslice.features.resolve import resolve
 from thinslice.files import Place
 from thinslice.progress import count, say, some, stage
-from thinslice.scoring.bundle import read_manifest, write_bundle
-from thinslice.store import people
+from thinslice.scoring.bundle import write_bundle
+from thinslice.store.erasing import erasing_again
 from thinslice.store.home import Home, check_model_name
 from thinslice.workflows import results
 from thinslice.workflows.models import locate_model
@@ -46,8 +44,8 @@ def train(
     clips, place = read_usable(corpus, traits, scale, recipe), Home.at(home)
     name = model_name(name, clips)
     starts = starting_encoders(recipe, place)
-    run = make_run(prepare_for_training(clips, recipe, place), recipe, place, starts)
-    return finish(run, name, place)
+    with erasing_again(place):
+        return finish(make_run(prepare_for_training(clips, recipe, place), recipe, place, starts), name, place)
 
 
 def read_usable(corpus: Place, traits: Sequence[str], scale: Scale | None, recipe: Recipe) -> Corpus:
@@ -104,40 +102,28 @@ def finish(run: Run, name: str, home: Home, search: Search | None = None) -> dic
         held.probe = _probe(run, home)
     with stage("Writing the report"):
         manifest, folds = results.manifest_of(run, held, {}), len(results.tested_splits(run))
-        method = (
-            f"Out of fold, over {folds} folds; the model was then refitted on everyone."
-            if folds > 1
-            else "One held-out split, tested once."
-        )
+        method = f"Out of fold, over {folds} folds; the final model is another." if folds > 1 else "One held-out split."
         histories = {split: outcome.history for split, outcome in results.outcomes(run).items()}
         card = results.model_card(manifest, method, len(run.prepared.rejects))
         figures = write_report(
             folder, held, Context(f"thinslice: {name}", card, histories, run.prepared.rejects, search)
         )
-        files.write(f"{folder}/selection.csv", table_bytes(results.selection(run)))
         manifest = dataclasses.replace(manifest, metrics=results.logged_metrics(figures))
         write_bundle(home.model(name, run.key), manifest, results.final_weights(run), run.prepared.extraction.detector)
-    traits = [trait.name for trait in run.prepared.corpus.traits]
-    labels = {
-        clip: dict(zip(traits, row, strict=True)) for clip, row in zip(run.prepared.ids, run.plan.labels, strict=True)
-    }
-    return register(run, name, home, labels) | figures
+    return register(run, name, home) | figures
 
 
-def register(run: Run, name: str, home: Home, labels: Mapping[str, Mapping[str, float]]) -> dict[str, Any]:
+def register(run: Run, name: str, home: Home) -> dict[str, Any]:
     from thinslice.registry.champion import challenge
     from thinslice.registry.publishing import open_registry, publish
-    from thinslice.registry.versions import bundle_folder, find
 
-    bundle = home.model(name, run.key)
+    bundle, ids, corpus = home.model(name, run.key), run.prepared.ids, run.prepared.corpus
+    traits = [trait.name for trait in corpus.traits]
+    labels = {clip: dict(zip(traits, row, strict=True)) for clip, row in zip(ids, corpus.labels, strict=True)}
     remedy = f"The model is safe in {bundle}: run the same command again to register it."
-    with stage("Registering"), open_registry(home, remedy) as registry:
+    with stage("Registering"), open_registry(home, remedy, fresh=bundle) as registry:
         version = publish(registry, name, run.key)
-        champion, why = challenge(registry, version, labels)
-        if not champion and (forgotten := people.forgotten(home)):
-            holder = find(registry, name)
-            if holder.key and forgotten & set(read_manifest(bundle_folder(registry, holder)).data.clips):
-                why = f"{holder} was trained on someone who has since been forgotten, so replace it. {why}"
+        champion, why = challenge(registry, version, labels, dict(zip(ids, corpus.people.tolist(), strict=True)))
     return {
         "model": str(version),
         "name": name,

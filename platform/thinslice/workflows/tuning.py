@@ -13,6 +13,7 @@ from thinslice.corpus.reading import Scale
 from thinslice.errors import Failure, InputError
 from thinslice.files import Place
 from thinslice.progress import stage
+from thinslice.store.erasing import erasing_again
 from thinslice.store.home import Home
 from thinslice.store.trials import FAILED, OUT_OF_TIME, RUNNING, Ledger, Trial
 from thinslice.training.plan import Plan
@@ -32,12 +33,15 @@ class _Planner:
     starts: dict[str, dict[str, str]]
 
     def run(self, point: dict[str, Any]) -> Run:
-        recipe = self.sweep.recipe_at(point)
+        return self.run_of(self.sweep.recipe_at(point))
+
+    def run_of(self, recipe: Recipe) -> Run:
         return make_run(self.prepared[reading_of(recipe)], recipe, self.home, self.starts[reading_of(recipe)])
 
     def __call__(self, point: dict[str, Any]) -> Plan:
         run = self.run(point)
         note_clips(run.plan.folder, run.prepared)
+        run.plan.discard_damaged()
         return run.plan
 
 
@@ -61,17 +65,16 @@ def tune(
     # The recipe that reads the most comes first, so that each file is decoded once.
     readers = {reading_of(recipe): recipe for recipe in sorted(recipes, key=lambda recipe: -len(recipe.modalities))}
     starts = {reading: starting_encoders(recipe, place) for reading, recipe in readers.items()}
-    prepared = {reading: prepare_for_training(clips, recipe, place) for reading, recipe in readers.items()}
-    planner = _Planner(sweep, place, prepared, starts)
-
-    key = _sweep_key(sweep, recipes[0], prepared)
-    ledger = Ledger(f"{place.run(key)}/work")
-    note_clips(ledger.folder, *prepared.values())
-    trials = _search(sweep, recipes[0], planner, ledger)
-    ranked = _ranked(trials, planner)
-    winner = planner.run(ranked[0].point)
-    search = standings(sweep, trials, ranked, planner.run)
-    result = finish(winner, name, place, search)
+    with erasing_again(place):
+        prepared = {reading: prepare_for_training(clips, recipe, place) for reading, recipe in readers.items()}
+        planner = _Planner(sweep, place, prepared, starts)
+        key = _sweep_key(planner, recipes)
+        ledger = Ledger(f"{place.run(key)}/work")
+        note_clips(ledger.folder, *prepared.values())
+        trials = _search(sweep, recipes[0], planner, ledger)
+        ranked = _ranked(trials, planner)
+        search = standings(sweep, trials, ranked, planner.run)
+        result = finish(planner.run(ranked[0].point), name, place, search)
 
     from thinslice.registry.publishing import open_registry
     from thinslice.registry.sweeps import log_sweep
@@ -84,14 +87,24 @@ def tune(
     return result | {"winner": ranked[0].point, "trials": search.trials, "systems": search.systems}
 
 
-def _sweep_key(sweep: Sweep, recipe: Recipe, prepared: dict[str, Prepared]) -> str:
+def _sweep_key(planner: _Planner, recipes: list[Recipe]) -> str:
     """Of all but the budget and the placement, so that a sweep with a larger budget goes on from a smaller one."""
+    sweep = planner.sweep
     fixed = {key: value for key, value in sweep.set.items() if key not in PLACEMENT}
-    values = {key: value for key, value in recipe.values().items() if key not in PLACEMENT}
+    settings = "sweep", list(sweep.space.items()), sweep.search, sweep.table, fixed
+    # A run's key covers its data, its splits and the encoders that it starts from.
+    distinct = {(reading_of(recipe), recipe.heads): recipe for recipe in reversed(recipes)}
+    key = files.digest(*settings, [planner.run_of(recipe).key for recipe in distinct.values()])
+
+    # Format 1 keyed a sweep without those. Its trials still count if each was made as today's run of its point.
+    values = {name: value for name, value in recipes[0].values().items() if name not in PLACEMENT}
     data = [
-        [fingerprint(own), [clip.split for clip in own.corpus.clips], own.features_key] for own in prepared.values()
+        [fingerprint(own), [clip.split for clip in own.corpus.clips], own.features_key]
+        for own in planner.prepared.values()
     ]
-    return files.digest("sweep", list(sweep.space.items()), sweep.search, sweep.table, fixed, values, data)
+    old_key = files.digest(*settings, values, data)
+    trials = [trial for trial in Ledger(f"{planner.home.run(old_key)}/work").trials() if trial.history]
+    return old_key if trials and all(files.exists(planner.run(trial.point).plan.folder) for trial in trials) else key
 
 
 def _search(sweep: Sweep, recipe: Recipe, planner: _Planner, ledger: Ledger) -> list[Trial]:

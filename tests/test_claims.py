@@ -1,0 +1,104 @@
+"""Verdicts and champions are not decided by noise. All scores here are simulated."""
+
+import os
+
+import numpy as np
+import pytest
+
+from thinslice.corpus.clips import Clip, Corpus, Trait
+from thinslice.evaluation.contest import Candidate, contest
+from thinslice.evaluation.groups import disparities
+from thinslice.evaluation.heldout import HeldOut
+from thinslice.evaluation.leaks import Material, shares_recording
+from thinslice.evaluation.report import Context, write_report
+
+
+def simulated(seed, people=60, traits=5, label_gap=0.0, score_gap=0.0):
+    """One to four clips a person. The gaps, in standard deviations, lower group 1 of the column `lot`."""
+    random = np.random.default_rng(seed)
+    owners = np.repeat(np.arange(people), random.integers(1, 5, people))
+    truth = (random.normal(size=(people, traits)) + random.normal(size=(people, 1)))[owners] / 2**0.5
+    lots = {column: random.permutation(np.arange(people) % 2)[owners] for column in ("lot", "other")}
+    labels, scores = (
+        0.5 + 0.1 * (truth + random.normal(0, 0.4, truth.shape) - gap * lots["lot"][:, None])
+        for gap in (label_gap, score_gap)
+    )
+    corpus = Corpus(
+        "",
+        [Clip(str(n), person=str(owner)) for n, owner in enumerate(owners)],
+        [Trait(f"t{n}", f"t{n}") for n in range(traits)],
+        [{"": row} for row in labels],
+        labels,
+        {column: list(map(str, values)) for column, values in lots.items()},
+        True,
+    )
+    size = len(owners)
+    return HeldOut(
+        corpus, list(map(str, range(size))), ["audio"] * size, [""] * size, {"audio": scores}, 0 * labels + 0.5
+    )
+
+
+@pytest.mark.parametrize("people", [60, 320])
+def test_groups_drawn_by_lot_raise_few_alarms(people):
+    assert np.mean([bool(disparities(simulated(seed, people))) for seed in range(200)]) <= 0.06
+
+
+def test_a_gap_is_found_and_is_called_wider_only_if_it_is():
+    shared, own = (
+        [one for seed in range(40) for one in disparities(simulated(seed, 320, 5, gap, 0.7)) if one.column == "lot"]
+        for gap in (0.7, 0)
+    )
+    assert len(shared) == len(own) == 40 and {one.group for one in shared} == {"1"}
+    assert sum(one.high < 0 for one in shared) <= 3 and sum(one.high < 0 for one in own) >= 38
+
+
+def test_leaked_clips_calibrate_no_interval():
+    held = simulated(0, 400)
+    leaked = np.arange(len(held.ids)) % 2 == 0
+    held.scores[leaked], held.leaks = held.corpus.labels[leaked], {"a leak": leaked}
+    held.cross_calibrate(held.corpus.people % 5, dict.fromkeys(range(5), held.corpus.labels))
+    _, low, high = held.plain
+    assert ((low <= held.corpus.labels) & (held.corpus.labels <= high))[~leaked].mean() == pytest.approx(0.9, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("learnt", "tested", "leaks"),
+    [
+        ({"face_region": (0, 0, 0.5, 1)}, {"face_region": (0.5, 0, 1, 1)}, True),
+        ({"face_region": (0, 0, 0.5, 1), "audio": "channel 1"}, {"audio": "channel 2"}, False),
+        ({"face_region": (0, 0, 0.5, 1), "audio": "channel 1"}, {}, True),
+        ({"end": 10}, {"start": 5}, True),
+        ({"end": 10}, {"start": 10}, False),
+    ],
+)
+def test_clips_of_one_file_leak_where_they_share_sound_or_pictures(learnt, tested, leaks):
+    sides = ([Material(Clip("a.mp4", **own), "hash", "hash", "")] for own in (tested, learnt))
+    assert shares_recording(*sides).tolist() == [leaks]
+
+
+def test_a_report_of_200_traits_stays_small(tmp_path):
+    assert os.path.getsize(write_report(str(tmp_path), simulated(0, 20, 200), Context("many", {}))["report"]) < 3e6
+
+
+def duel(seed, noises, fitted=(100, 100), clips=80, forgotten=False):
+    random = np.random.default_rng(seed)
+    truth = random.normal(size=(clips, 2))
+
+    def by_clip(values):
+        return {str(n): {"a": a, "b": b} for n, (a, b) in enumerate(values)}
+
+    new, old = (
+        Candidate(
+            ("a", "b"), by_clip(truth + random.normal(0, noise, truth.shape)), frozenset(map(str, range(size))), gone
+        )
+        for noise, size, gone in zip(noises, fitted, (False, forgotten), strict=True)
+    )
+    return contest(new, old, by_clip(truth), {str(n): n for n in range(100)})[0]
+
+
+def test_the_champion_moves_on_a_paired_interval_and_a_tie_goes_to_more_people():
+    assert sum(duel(seed, (1, 1)) for seed in range(60)) <= 4
+    assert duel(0, (0.3, 2), (50, 100)) and not duel(0, (2, 0.3), (100, 50))
+    for clips in (80, 5):
+        assert duel(0, (1, 1), (100, 80), clips) and not duel(0, (1, 1), (80, 100), clips)
+    assert duel(0, (1, 1), forgotten=True) and not duel(0, (1, 1), (100, 0), 0)
