@@ -4,38 +4,13 @@ import os
 
 import numpy as np
 import pytest
+from simulation import simulated
 
-from thinslice.corpus.clips import Clip, Corpus, Trait
+from thinslice.corpus.clips import Clip
 from thinslice.evaluation.contest import Candidate, contest
 from thinslice.evaluation.groups import disparities
-from thinslice.evaluation.heldout import HeldOut
 from thinslice.evaluation.leaks import Material, shares_recording
 from thinslice.evaluation.report import Context, write_report
-
-
-def simulated(seed, people=60, traits=5, label_gap=0.0, score_gap=0.0):
-    """One to four clips a person. The gaps, in standard deviations, lower group 1 of the column `lot`."""
-    random = np.random.default_rng(seed)
-    owners = np.repeat(np.arange(people), random.integers(1, 5, people))
-    truth = (random.normal(size=(people, traits)) + random.normal(size=(people, 1)))[owners] / 2**0.5
-    lots = {column: random.permutation(np.arange(people) % 2)[owners] for column in ("lot", "other")}
-    labels, scores = (
-        0.5 + 0.1 * (truth + random.normal(0, 0.4, truth.shape) - gap * lots["lot"][:, None])
-        for gap in (label_gap, score_gap)
-    )
-    corpus = Corpus(
-        "",
-        [Clip(str(n), person=str(owner)) for n, owner in enumerate(owners)],
-        [Trait(f"t{n}", f"t{n}") for n in range(traits)],
-        [{"": row} for row in labels],
-        labels,
-        {column: list(map(str, values)) for column, values in lots.items()},
-        True,
-    )
-    size = len(owners)
-    return HeldOut(
-        corpus, list(map(str, range(size))), ["audio"] * size, [""] * size, {"audio": scores}, 0 * labels + 0.5
-    )
 
 
 @pytest.mark.parametrize("people", [60, 320])
@@ -56,7 +31,7 @@ def test_leaked_clips_calibrate_no_interval():
     held = simulated(0, 400)
     leaked = np.arange(len(held.ids)) % 2 == 0
     held.scores[leaked], held.leaks = held.corpus.labels[leaked], {"a leak": leaked}
-    held.cross_calibrate(held.corpus.people % 5, dict.fromkeys(range(5), held.corpus.labels))
+    held.cross_calibrate([held.corpus.labels])
     _, low, high = held.plain
     assert ((low <= held.corpus.labels) & (held.corpus.labels <= high))[~leaked].mean() == pytest.approx(0.9, abs=0.02)
 

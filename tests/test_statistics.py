@@ -4,7 +4,7 @@ from scipy import stats
 from sklearn import metrics
 from sklearn.linear_model import LinearRegression
 
-from thinslice.evaluation.calibration import calibrate
+from thinslice.evaluation.calibration import Fold, calibrate
 from thinslice.evaluation.metrics import correlation_gap, correlations, estimate, measure
 from thinslice.evaluation.reliability import cronbach_alpha, icc
 
@@ -62,22 +62,36 @@ def test_icc_and_alpha_match_shrout_and_fleiss_and_scipy():
 @pytest.mark.parametrize("seed", range(5))
 def test_conformal_intervals_cover_new_people(seed):
     scores, labels = pair(seed, 4000)
-    _, low, high = calibrate(scores[:500], labels[:500], np.arange(500), labels).apply(scores[500:])
+    _, low, high = calibrate([Fold(scores, scores[:500], labels[:500], np.arange(500))], scores, labels).apply(
+        scores[500:]
+    )
     assert ((low <= labels[500:]) & (labels[500:] <= high)).mean() == pytest.approx(0.9, abs=0.025)
 
 
 def test_too_few_people_give_no_interval():
     scores, labels = pair(0)
-    calibration = calibrate(scores, labels, np.arange(200) % 19, labels)
+    calibration = calibrate([Fold(scores, scores, labels, np.arange(200) % 19)], scores, labels)
     assert calibration.radius == (None,) * 3 and np.isnan(calibration.apply(scores)[1]).all()
 
 
-def test_human_correlations_hold_on_new_people():
-    random = np.random.default_rng(0)
-    seen = random.normal(size=(6000, 3)) @ (0.5 * np.eye(3) + 0.3)
-    labels = 0.5 + 0.05 * (seen + random.normal(size=seen.shape))
-    scores = LinearRegression().fit(seen, labels).predict(seen)
-    human = calibrate(scores[:3000], labels[:3000], np.arange(3000), labels[:3000]).apply(scores[3000:], human=True)[0]
-    assert correlation_gap(scores[3000:], labels[3000:]) > 0.2
-    assert correlation_gap(human, labels[3000:]) < 0.05
-    np.testing.assert_allclose(human.std(0), scores[3000:].std(0), rtol=0.05)
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("features", [3, 60], ids=["sound", "overfitted"])
+def test_human_correlations_hold_on_new_people_for_a_model_that_no_fold_is(seed, features):
+    random = np.random.default_rng(seed)
+    cues = np.hstack(
+        [random.normal(size=(6000, 3)) @ (0.2 * np.eye(3) + 0.5), random.normal(size=(6000, features - 3))]
+    )
+    labels = 0.5 + 0.05 * (cues[:, :3] + random.normal(size=(6000, 3)))
+    known, new = np.arange(600), slice(600, None)
+
+    def scores_of(rows):
+        return LinearRegression().fit(cues[rows], labels[rows]).predict(cues)
+
+    folds = []
+    for held in (known % 5 == fold for fold in range(5)):
+        own = scores_of(known[~held])
+        folds.append(Fold(own[known[~held]], own[known[held]], labels[known[held]], known[held]))
+    scores = scores_of(known)
+    human = calibrate(folds, scores[known], labels[known]).apply(scores[new], human=True)[0]
+    assert correlation_gap(scores[new], labels[new]) > 0.15 and correlation_gap(human, labels[new]) < 0.04
+    np.testing.assert_allclose(human.std(0), scores[new].std(0), rtol=0.05)

@@ -1,14 +1,16 @@
 """What held-out people teach a model about its own scores: their error, and how its traits go together."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from thinslice.evaluation.metrics import average, correlation_gap, correlations
+from thinslice.evaluation.metrics import correlations
 
 COVERAGE = 0.9
 FEWEST_PEOPLE = 20
-GAP_LEFT = 0.024  # less than the raters' matrix is known to; closing it too would cost r for nothing
+HUMAN_GAP = "human_correlation_gap"  # its name among a model's metrics
+GAP_AIM = 0.04  # between the raters' correlations and those of mapped scores; users are told of a larger one
 
 
 @dataclass(frozen=True)
@@ -29,15 +31,35 @@ class Calibration:
         return scores, (scores - radius).clip(0, 1), (scores + radius).clip(0, 1)
 
 
-def calibrate(scores: np.ndarray, labels: np.ndarray, people: np.ndarray, reference: np.ndarray) -> Calibration:
-    """`reference` holds the labels whose correlations are to be matched."""
-    radius = conformal_radius(scores, labels, people)
-    if len(set(people)) < FEWEST_PEOPLE or scores.shape[1] < 2:
+@dataclass(frozen=True)
+class Fold:
+    """One model's scores, each (clips, traits)."""
+
+    seen: np.ndarray  # of the clips that it learnt from
+    scores: np.ndarray  # of held-out clips
+    labels: np.ndarray  # of those
+    people: np.ndarray
+
+
+def calibrate(folds: Sequence[Fold], seen: np.ndarray, reference: np.ndarray) -> Calibration:
+    """Calibrate a model on the held-out people of some folds, which may be its own or those of models like it.
+
+    Args:
+        folds: The held-out scores.
+        seen: This model's scores of the clips that it learnt from.
+        reference: The labels whose correlations are to be matched.
+    """
+    scores, labels, people = (
+        np.concatenate([getattr(one, part) for one in folds]) for part in ("scores", "labels", "people")
+    )
+    radius, count = conformal_radius(scores, labels, people), len(set(people))
+    if min(count, len(seen), *(len(fold.seen) for fold in folds)) < FEWEST_PEOPLE or scores.shape[1] < 2:
         return Calibration(radius)
-    own, raters = correlations(scores), correlations(reference)
-    kept = min(1.0, GAP_LEFT / max(correlation_gap(scores, reference), 1e-9))
-    matrix, shift = correlation_map(scores, raters + kept * (own - raters))
-    human = conformal_radius((scores @ matrix + shift).clip(0, 1), labels, people)
+    drift, target = _drift(folds, count), correlations(reference)
+    maps = (correlation_map(fold.seen, drift, target) for fold in folds)
+    mapped = np.concatenate([fold.scores @ matrix + shift for fold, (matrix, shift) in zip(folds, maps, strict=True)])
+    matrix, shift = correlation_map(seen, drift, target)
+    human = conformal_radius(mapped.clip(0, 1), labels, people)
     return Calibration(radius, tuple(map(tuple, matrix.tolist())), tuple(shift.tolist()), human)
 
 
@@ -52,19 +74,43 @@ def conformal_radius(scores: np.ndarray, labels: np.ndarray, people: np.ndarray)
     return tuple(radii)
 
 
-def correlation_map(scores: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The linear map that gives the scores the target correlations, and keeps their means and spreads.
+def _drift(folds: Sequence[Fold], people: int) -> np.ndarray:
+    """How the covariance of new people's scores differs from that of the clips a model learnt from.
 
-    Of all such maps it moves the standardised scores least: it is the optimal transport between two Gaussians.
+    It is the covariance D of the held-out scores, each whitened by its own model's training scores, so the identity
+    if nothing differs. Sampling alone puts D at a squared distance of k (k + 1) / people from the identity, and it is
+    shrunk towards the identity by that share of its distance (Ledoit and Wolf, 2004).
     """
-    centre, spread = average(scores, 0), np.maximum(scores.std(0), 1e-6)
-    own = correlations(scores)
+    whitened = [
+        (fold.scores - fold.seen.mean(0)) / _spread(fold.seen) @ _power(correlations(fold.seen), -0.5) for fold in folds
+    ]
+    covariance, identity = np.cov(np.concatenate(whitened).T), np.eye(folds[0].seen.shape[1])
+    covariance /= max(covariance.diagonal().mean(), 1e-12)
+    noise = len(identity) * (len(identity) + 1) / people
+    return covariance + noise / max(noise, np.square(covariance - identity).sum()) * (identity - covariance)
+
+
+def correlation_map(seen: np.ndarray, drift: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The matrix and shift that give new people's scores the `target` correlations, and keep their means and spreads.
+
+    Of all such maps it moves the standardised scores least: it is the optimal transport between two Gaussians,
+    T = C^-1/2 (C^1/2 R C^1/2)^1/2 C^-1/2, where C is the scores' correlation and R the target. C comes from the
+    model's own `seen` scores and the `drift`, because its small eigenvalues differ from one model to the next.
+    """
+    root = _power(correlations(seen), 0.5)
+    covariance = root @ drift @ root
+    scale = np.sqrt(covariance.diagonal()).clip(min=1e-6)
+    own, spread, centre = covariance / scale / scale[:, None], _spread(seen) * scale, seen.mean(0)
     root, inverse_root = _power(own, 0.5), _power(own, -0.5)
     transport = inverse_root @ _power(root @ np.where(np.isnan(target), own, target) @ root, 0.5, 0.0) @ inverse_root
     matrix = transport / spread[:, None] * spread
     return matrix, centre - centre @ matrix
 
 
-def _power(matrix: np.ndarray, exponent: float, floor: float = 1e-4) -> np.ndarray:
+def _spread(scores: np.ndarray) -> np.ndarray:
+    return np.maximum(scores.std(0), 1e-6)
+
+
+def _power(matrix: np.ndarray, exponent: float, floor: float = 1e-5) -> np.ndarray:
     values, vectors = np.linalg.eigh(matrix)
     return (vectors * np.maximum(values, floor) ** exponent) @ vectors.T

@@ -73,8 +73,9 @@ def _raters(held: HeldOut) -> Table:
         return []
 
     def pooled(sides: Iterable[np.ndarray]) -> np.ndarray:
-        """Each halving is centred, or pooling them would count one half's leniency as disagreement."""
-        return np.concatenate([side - average(side, 0) for side in sides])
+        """Each halving is standardised, or pooling them would count one half's use of the scale as disagreement."""
+        centred = [side - average(side, 0) for side in sides]
+        return np.concatenate([side / np.sqrt(average(side**2, 0)).clip(min=1e-9) for side in centred])
 
     firsts = pooled(mean_ratings(ratings, [halving.first for halving in held.halvings]))
     references = pooled(mean_ratings(ratings, [halving.reference for halving in held.halvings]))

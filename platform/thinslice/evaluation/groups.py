@@ -119,7 +119,7 @@ def _significant(columns: list[Column], above: np.ndarray, people: np.ndarray) -
     (membership - its mean) (above - its mean). Flipping the signs of whole people gives the null distribution of the
     largest |T|, which holds the family-wise error (the max-T method, with a wild bootstrap).
     """
-    signs = np.random.default_rng(0).choice(np.float32([-1, 1]), (RESAMPLES, people.max() + 1))
+    signs = np.random.default_rng(0).choice(np.array([-1, 1], np.float32), (RESAMPLES, people.max() + 1))
     observed, largest = [], np.zeros(RESAMPLES)
     for column in columns:
         pool = np.any([column.members[group] for group in column.large], axis=0)

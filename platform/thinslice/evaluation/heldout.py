@@ -7,10 +7,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from thinslice.corpus.clips import Corpus
-from thinslice.evaluation.calibration import Calibration, calibrate
+from thinslice.evaluation.calibration import Calibration, Fold, calibrate
 from thinslice.evaluation.reliability import Halving
 
 Intervals = tuple[np.ndarray, ...]  # scores, low ends, high ends
+Seen = dict[str, np.ndarray]  # a model's scores of its training clips, from each set of modalities
+CALIBRATION_PARTS = 5
 
 
 def set_name(modalities: Iterable[str]) -> str:
@@ -33,6 +35,8 @@ class HeldOut:
     leaks: dict[str, np.ndarray] = field(default_factory=dict)  # for each kind, the clips that it touches
     halvings: list[Halving] = field(default_factory=list)
     refitted: list[np.ndarray] = field(default_factory=list)  # for each, scores learnt without its reference half
+    folds: np.ndarray | int = 0  # the number of each clip's fold
+    seen: list[Seen] = field(default_factory=lambda: [{}])  # for each fold
     plain: Intervals | None = None
     human: Intervals | None = None  # with the raters' correlations
 
@@ -49,13 +53,23 @@ class HeldOut:
         """The clips that have every modality of a set."""
         return np.array([set(name.split("+")) <= set(present.split("+")) for present in self.present])
 
-    def calibrations(self, reference: np.ndarray, among: np.ndarray | bool = True) -> dict[str, Calibration]:
-        labels, people = self.corpus.labels, self.corpus.people
-        chosen = {name: self.having(name) & self.clean & among for name in self.by_set}
-        return {
-            name: calibrate(self.by_set[name][rows], labels[rows], people[rows], reference)
-            for name, rows in chosen.items()
-        }
+    def calibrations(
+        self, seen: Seen, reference: np.ndarray, among: np.ndarray | bool = True
+    ) -> dict[str, Calibration]:
+        """For a model with these scores of its training clips, from the held-out clips `among` these."""
+        labels, people, found = self.corpus.labels, self.corpus.people, {}
+        for name, scores in self.by_set.items():
+            rows = self.having(name) & self.clean & among
+            # Format 1 kept no scores of training clips, so there the held-out ones stand in.
+            folds = [
+                Fold(
+                    own.get(name, scores[rows]),
+                    *(values[rows & (self.folds == number)] for values in (scores, labels, people)),
+                )
+                for number, own in enumerate(self.seen)
+            ]
+            found[name] = calibrate(folds, seen.get(name, scores[rows]), reference)
+        return found
 
     def apply(self, calibrations: dict[str, Calibration], rows: np.ndarray | bool = True) -> None:
         """Set the intervals of these clips."""
@@ -68,7 +82,13 @@ class HeldOut:
                 for target, values in zip(ends or (), calibration.apply(self.scores[own], human), strict=True):
                     target[own] = values
 
-    def cross_calibrate(self, parts: np.ndarray, references: dict[int, np.ndarray]) -> None:
-        """Give each part intervals from the other parts, so that nobody judges a calibration that they shaped."""
+    def cross_calibrate(self, references: list[np.ndarray]) -> None:
+        """Give each part of the people intervals from the others, so that nobody judges a calibration they shaped.
+
+        The parts are the folds, if there are several. `references` has the training labels of each fold.
+        """
+        several = len(self.seen) > 1
+        parts = np.asarray(self.folds) if several else self.corpus.people % CALIBRATION_PARTS
         for part in np.unique(parts):
-            self.apply(self.calibrations(references[part], parts != part), parts == part)
+            fold = part if several else 0
+            self.apply(self.calibrations(self.seen[fold], references[fold], parts != part), parts == part)

@@ -10,6 +10,7 @@ from typing import Any
 from thinslice import files
 from thinslice.corpus.export import Table, table_bytes
 from thinslice.evaluation import findings, plots
+from thinslice.evaluation.calibration import HUMAN_GAP
 from thinslice.evaluation.heldout import HeldOut
 from thinslice.evaluation.pages import PAGES
 from thinslice.evaluation.verdict import verdict
@@ -79,6 +80,7 @@ def write_report(folder: str, held: HeldOut, context: Context) -> dict[str, Any]
     return {
         "verdict": words,
         "mean_r": mean["r"],
+        HUMAN_GAP: tables["correlations"][1]["gap"] if len(tables.get("correlations", ())) > 1 else None,
         "metrics": {
             row["trait"]: {key: value for key, value in row.items() if key != "trait"} for row in (*traits, mean)
         },

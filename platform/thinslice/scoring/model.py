@@ -11,7 +11,7 @@ import numpy as np
 from thinslice.corpus.clips import Clip
 from thinslice.corpus.unrated import clips_to_score
 from thinslice.errors import InputError
-from thinslice.evaluation.calibration import FEWEST_PEOPLE
+from thinslice.evaluation.calibration import FEWEST_PEOPLE, GAP_AIM, HUMAN_GAP, Calibration
 from thinslice.evaluation.heldout import set_name
 from thinslice.features.extract import NO_SPEECH, Decoded, Order, decode_all, encode
 from thinslice.features.spec import Example, Row, why_unusable
@@ -97,7 +97,7 @@ class Model:
                 example = {modality: row for modality, row in rows.items() if not row.problem}
                 calibration = self.manifest.calibrations[set_name(example)]
                 ends = calibration.apply(self.outputs([example])[0], human)
-                note = "; ".join(self._notes(rows, calibration.radius))
+                note = "; ".join(self._notes(rows, calibration.radius) + self._human_notes(calibration) * human)
             row: dict[str, Any] = {"file": clip.name}
             if clip.start or clip.end:
                 row |= {"start": clip.start, "end": math.nan if clip.end is None else clip.end}
@@ -118,6 +118,12 @@ class Model:
     def _strangeness(self, modality: str, row: Row) -> float:
         ridge = getattr(self.network, "ridge", None)
         return ridge.strangeness(modality, row.summary) if ridge and row.summary is not None else 0.0
+
+    def _human_notes(self, calibration: Calibration) -> list[str]:
+        gap = self.manifest.metrics.get(HUMAN_GAP, 0.0)
+        if not calibration.matrix and len(self.manifest.traits) > 1:
+            return [f"no human correlations: fewer than {FEWEST_PEOPLE} people with such clips were held out"]
+        return [f"on held-out people, the correlations stayed {gap:.2f} from the raters'"] if gap > GAP_AIM else []
 
     def _notes(self, rows: dict[str, Row], radius: Sequence[float | None]) -> list[str]:
         data = self.manifest.data

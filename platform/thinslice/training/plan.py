@@ -56,15 +56,19 @@ class Outcome:
     epoch: int  # the one chosen
     validation: np.ndarray  # scores of the validation clips, from before any refit
     test: dict[str, np.ndarray]  # scores of the test clips from each set of modalities, and the probe's; NaN for none
+    seen: dict[str, np.ndarray]  # scores of a sample of the training clips, from each set that they have all of
 
     def save(self, place: str) -> None:
         about = np.frombuffer(json.dumps([self.history, self.epoch]).encode(), np.uint8)
-        tests = {f"test/{name}": scores for name, scores in self.test.items()}
+        tests = {f"{part}/{name}": own for part in ("test", "seen") for name, own in getattr(self, part).items()}
         write_tensors(place, safetensors.numpy.save({"about": about, "validation": self.validation, **tests}, METADATA))
 
     @classmethod
     def load(cls, place: str) -> "Outcome":
         arrays = safetensors.numpy.load(read_tensors(place))
         history, epoch = json.loads(arrays.pop("about").tobytes())
-        validation = arrays.pop("validation")
-        return cls(history, epoch, validation, {name.removeprefix("test/"): scores for name, scores in arrays.items()})
+        test, seen = (
+            {name.removeprefix(part): scores for name, scores in arrays.items() if name.startswith(part)}
+            for part in ("test/", "seen/")
+        )
+        return cls(history, epoch, arrays["validation"], test, seen)

@@ -28,6 +28,7 @@ from thinslice.training.plan import PROBE, REFIT, Outcome, Plan
 from thinslice.training.ridge import fit_ridge, fit_ridges
 
 SAMPLE = 256  # clips from which a network takes the scale of its inputs
+MOST_SEEN, MOST_SEEN_FROZEN = 800, 3000  # training clips that are scored; with frozen encoders that costs little
 
 
 def run_plan(plan: Plan, examples: Examples, progress: Callable[[float, str], None]) -> None:
@@ -80,7 +81,7 @@ def run_split(plan: Plan, examples: Examples, split: Split, progress: Callable[[
         test |= _refitted(
             plan, examples, np.union1d(split.train, split.validation) if recipe.refit else split.train, split.test
         )
-    outcome = Outcome(state.history, epoch, validation, test)
+    outcome = Outcome(state.history, epoch, validation, test, _seen(network, plan, examples, split))
 
     def store() -> None:
         if split.name == "final":
@@ -116,6 +117,18 @@ def _train(
     # The ridge scores are a candidate, and a pretraining task needs a start to beat.
     untrained = recipe.ridge or plan.blueprint.pretraining
     return network, fit(network, data, recipe, epochs, place, report, from_epoch_zero=untrained)
+
+
+def _seen(network: Network, plan: Plan, examples: Examples, split: Split) -> dict[str, np.ndarray]:
+    """The scores from which `calibration` takes this model's own correlations between traits."""
+    if plan.labels.shape[1] < 2:
+        return {}
+    learnt, found = np.union1d(split.train, split.validation), {}
+    most = MOST_SEEN_FROZEN if plan.blueprint.summaries.keys() == set(plan.blueprint.recipe.modalities) else MOST_SEEN
+    for some in modality_sets(plan.blueprint.recipe.modalities):
+        complete = np.array([position for position in learnt if examples.locations[position].keys() >= set(some)], int)
+        found[set_name(some)] = _scores(network, plan, examples, complete[:: 1 + len(complete) // most], some)
+    return found
 
 
 def _summaries(examples: Examples, positions: np.ndarray, modality: str) -> Iterator[np.ndarray | None]:

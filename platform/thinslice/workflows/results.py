@@ -7,6 +7,7 @@ import numpy as np
 
 from thinslice.corpus.splits import Split
 from thinslice.demo.corpus import is_generated
+from thinslice.evaluation.calibration import HUMAN_GAP
 from thinslice.evaluation.heldout import HeldOut, set_name
 from thinslice.evaluation.leaks import SAME_PERSON, SAME_RECORDING, shares_recording
 from thinslice.evaluation.metrics import METRICS, average
@@ -18,8 +19,6 @@ from thinslice.store.tensors import read_tensors
 from thinslice.training.plan import PROBE, REFIT, Outcome
 from thinslice.workflows.planning import Run, fingerprint
 from thinslice.workflows.preparation import Prepared
-
-CALIBRATION_PARTS = 5
 
 
 def outcomes(run: Run) -> dict[str, Outcome]:
@@ -70,13 +69,9 @@ def held_out(run: Run) -> HeldOut:
         prepared.take(np.concatenate([split.test for split in splits]).tolist()), test_scores(run), means, leaks
     )
     held.halvings = halvings(prepared.corpus.ratings)
-    if len(splits) > 1:
-        parts = np.repeat(np.arange(len(splits)), [len(split.test) for split in splits])
-        held.cross_calibrate(parts, {part: labels[learnt] for part, learnt in enumerate(seen)})
-    else:
-        held.cross_calibrate(
-            held.corpus.people % CALIBRATION_PARTS, dict.fromkeys(range(CALIBRATION_PARTS), labels[seen[0]])
-        )
+    held.folds = np.repeat(np.arange(len(splits)), [len(split.test) for split in splits])
+    held.seen = [run.plan.outcome(split).seen for split in splits]
+    held.cross_calibrate([labels[learnt] for learnt in seen])
     return held
 
 
@@ -106,7 +101,7 @@ def manifest_of(run: Run, held: HeldOut | None, metrics: dict[str, float]) -> Ma
         blueprint=run.plan.blueprint,
         traits=tuple(run.prepared.corpus.traits) if held else (),
         data=data,
-        calibrations=held.calibrations(learnt.corpus.labels) if held else {},
+        calibrations=held.calibrations(run.plan.outcome(final).seen, run.prepared.corpus.labels) if held else {},
         metrics=metrics,
         history=tuple(outcomes(run)["final"].history),
         **describe(run.prepared.extraction),
@@ -115,7 +110,8 @@ def manifest_of(run: Run, held: HeldOut | None, metrics: dict[str, float]) -> Ma
 
 def logged_metrics(figures: dict[str, Any]) -> dict[str, float]:
     """A report's figures under MLflow's names, such as `r/openness` and `1-MAE/mean`."""
-    return {f"{name}/{trait}": row[name] for trait, row in figures["metrics"].items() for name in METRICS}
+    logged = {f"{name}/{trait}": row[name] for trait, row in figures["metrics"].items() for name in METRICS}
+    return logged | ({} if figures[HUMAN_GAP] is None else {HUMAN_GAP: figures[HUMAN_GAP]})
 
 
 def model_card(manifest: Manifest, evaluation: str, rejected: int) -> dict[str, str]:
