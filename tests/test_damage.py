@@ -62,6 +62,8 @@ def train(sound_home, home):
         ("models/m/*/model.json", cut),
         ("models/m/aliases.json", cut),
         ("models/m/[0-9a-f]*[0-9a-f].json", cut),
+        ("models/m/aliases.json", lambda path: path.write_text("[]")),
+        ("models/m/*/model.json", lambda path: path.write_text("{}")),
         ("hashes/*", cut),
         ("runs/*/work/final/weights.safetensors", cut),
     ],

@@ -106,6 +106,8 @@ def test_forget_reaches_what_the_release_stored(old):
     for name, group in (("groups.csv", "{},generated-003@example.org,openness,1,True\r\n"), ("report.html", ROW)):
         with open(report / name, "a") as file:  # as the release reported a group of one person
             file.write(group.format("email"))
+    for path in old.glob("home/runs/*/report/predictions.csv"):  # as a spreadsheet saves it
+        path.write_text(path.read_text().replace(",", ";"))
     result = thinslice.forget("generated-003", home=old / "home")
     assert result["files"] == ["clips/generated-003-0.mp4"] and len(result["feature_rows"]) == 8
     assert result["models"] == ["accurate/1", "ears/1", "joint/1"] and traces(old / "home", ["generated-003"]) == []

@@ -43,8 +43,8 @@ def table(path, raw, cell=lambda value: value + 1, header="Q{}".format, extra=la
     return write_csv(path / "answers.csv", rows)
 
 
-def labels(source, questionnaire="bfi10"):
-    result = thinslice.score(source, questionnaire=questionnaire)
+def labels(source, questionnaire="bfi10", **options):
+    result = thinslice.score(source, questionnaire=questionnaire, **options)
     return pandas.DataFrame(result["table"])[TRAITS].to_numpy(), " ".join(result["notes"])
 
 
@@ -66,7 +66,11 @@ def test_labelled_ends_turn_the_numbers_between_them_round(tmp_path):
     cells = ["5 - Strongly disagree", "4", "3", "2", "1 - Strongly agree"]
     np.testing.assert_allclose(labels(table(tmp_path, raw, cells.__getitem__))[0], right)
     with pytest.raises(InputError, match="cannot be placed"):
-        labels(table(tmp_path, raw, ["0 - Strongly disagree", "1", "2", "3", "4 - Strongly agree"].__getitem__))
+        labels(table(tmp_path, raw, ["0", "1", "2", "3", "4 - Strongly agree"].__getitem__))
+    for first, points in ((0, 5), (1, 7)):
+        (raw, right), cells = generated(points=points), list(range(first, first + points))
+        cells[0], cells[-1] = f"{cells[0]} - Strongly disagree", f"{cells[-1]} - Strongly agree"
+        np.testing.assert_allclose(labels(table(tmp_path, raw, cells.__getitem__))[0], right)
 
 
 @pytest.mark.parametrize("mark", ["r", "_R", " (reversed)", "_rec"])
@@ -77,7 +81,8 @@ def test_items_marked_as_reversed_are_judged_by_their_answers_or_refused(tmp_pat
     def header(item):
         return f"BFI{item}{mark * (item in REVERSED)}"
 
-    for answers in (raw, recoded):
+    for answers, said in ((raw, "raw"), (recoded, "recoded")):
+        np.testing.assert_allclose(labels(table(tmp_path, answers[:4], header=header), reversed=said)[0], right[:4])
         np.testing.assert_allclose(labels(table(tmp_path, answers, header=header))[0], right)
         with pytest.raises(InputError, match="marked as reversed"):
             labels(table(tmp_path, answers[:4], header=header))

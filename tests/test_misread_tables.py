@@ -35,7 +35,9 @@ def rated(**raters):
     return rows, (given.mean(1, keepdims=True) - 1) / 6
 
 
-@pytest.mark.parametrize("names", [["AGGR"], ["Mean rating"], ["avg", "SD"]])
+@pytest.mark.parametrize(
+    "names", [["AGGR"], ["Mean rating"], ["avg", "SD"], ["Std. Deviation"], ["Mean", "StDev.S", "SEM"]]
+)
 def test_an_aggregate_is_no_rater(tmp_path, names):
     rows, right = rated(**dict.fromkeys(names, lambda own: 3.2))
     corpus = read(tmp_path, rows, scale=(1, 7))
@@ -44,7 +46,7 @@ def test_an_aggregate_is_no_rater(tmp_path, names):
 
 
 def test_an_aggregate_of_any_name_is_refused_and_a_real_rater_is_not(tmp_path):
-    for rate in (lambda own: own.mean().round(2), lambda own: (0.9 * own.mean() + 0.33).round(1)):
+    for rate in (np.median, lambda own: own.mean().round(2), lambda own: (0.9 * own.mean() + 0.33).round(1)):
         assert "'Z' seems to be an aggregate" in read(tmp_path, rated(Z=rate)[0], scale=(1, 7)).errors[0]
     corpus = read(tmp_path, rated(SD=lambda own: min(7, own[0] + 0.5))[0], scale=(1, 7))
     assert not corpus.errors and len(corpus.ratings[0]) == 4
@@ -59,16 +61,28 @@ def test_raters_are_one_whatever_their_case(tmp_path):
 
 @pytest.mark.parametrize(
     "headers",
-    [("Begin Time - ss.msec", "End Time - ss.msec"), ("onset", "offset"), ("start", "duration"), ("Anfang", "Ende")],
+    [
+        ("Begin Time - ss.msec", "End Time - ss.msec"),
+        ("onset", "offset"),
+        ("start", "duration"),
+        ("van", "tot"),
+        ("segStart", "segEnd"),
+    ],
 )
 def test_passages_under_other_headers_are_refused(tmp_path, headers):
     rows = [{"file": "a.wav", **dict(zip(headers, times, strict=True))} for times in ((0, 4), (5, 9))]
-    with pytest.raises(InputError, match=f"'{headers[0]}' and '{headers[1]}' seem to mark a passage"):
+    with pytest.raises(InputError, match=f"seems to be marked by '{headers[0]}' and '{headers[1]}'"):
         clips_to_score([write_csv(tmp_path / "t.csv", rows)])
+
+
+@pytest.mark.parametrize("cells", [{"onset": 3}, {"when": "0:01-0:03"}, {"t0": 1, "t1": 3}, {"Beginn": 1, "Ende": 3}])
+def test_one_passage_for_each_file_under_other_headers_is_refused(tmp_path, cells):
+    assert "a passage seems" in read(tmp_path, [{"file": "a.wav", "openness": 1, **cells}]).errors[0]
 
 
 def test_the_dates_of_a_survey_are_no_passage(tmp_path):
     row = {"file": "a.wav", "Start time": "2026-03-01 09:00:00", "End time": "2026-03-01 09:10:00", "age": 3, "n": 9}
+    row |= {"rating_start": "10:03:00", "rating_end": "10:12:00", "transcript": "I saved it as notes.txt"}
     assert len(clips_to_score([write_csv(tmp_path / "t.csv", [row])])) == 1
 
 
@@ -99,9 +113,9 @@ def two_clips_each(**columns):
     ]
 
 
-@pytest.mark.parametrize("column", ["IDSpeaker", "participant_code", "Sprecher", "E-mail"])
+@pytest.mark.parametrize("column", ["IDSpeaker", "participant_code", "Wer", "E-mail"])
 def test_a_column_of_people_under_another_name_is_refused(tmp_path, column):
-    assert "Rename it `person`" in read(tmp_path, two_clips_each(**{column: "p{person:02}"})).errors[0]
+    assert "Rename it `person`" in read(tmp_path, two_clips_each(**{column: "vp{person:02}"})).errors[0]
 
 
 def test_a_group_holds_several_people(tmp_path):
@@ -122,6 +136,8 @@ def test_two_stray_quotation_marks_never_swallow_rows(tmp_path, apart, header):
 
     with pytest.raises(InputError, match="row 4: a quotation mark is not closed"):
         read_with({2: '"so I said', 2 + apart: 'it was 5"'})
+    with pytest.raises(InputError, match="row 4: a quotation mark is not closed"):
+        read_with({2: '"', 2 + apart: '"'})
     assert len(read_with({2: '"Well,\nthere were 1, 2, 3; or 4;\nno, 1,000."'}).clips) == 20
 
 

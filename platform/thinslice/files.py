@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, wraps
 from pathlib import Path
+from types import UnionType
 from typing import IO, Any, ParamSpec, TypeVar
 
 from pyarrow import fs
@@ -198,12 +199,12 @@ def write(place: str, content: bytes | memoryview) -> None:
         draft.unlink(missing_ok=True)
 
 
-def read_json(place: str, remedy: str = "Delete it, and run the command again.") -> Any:
-    """Read a file that `write_json` wrote. `remedy` says what to do if it is damaged."""
-    try:
-        return json.loads(read(place))
-    except ValueError:
-        raise Damaged(f"{place} is damaged. {remedy}") from None
+def read_json(place: str, remedy: str = "Delete it, and run the command again.", kind: type | UnionType = dict) -> Any:
+    """Read a value of this `kind` that `write_json` wrote. `remedy` says what to do if the file is damaged."""
+    with suppress(ValueError):
+        if isinstance(value := json.loads(read(place)), kind):
+            return value
+    raise Damaged(f"{place} is damaged. {remedy}")
 
 
 def json_parts(folder: str) -> list[str]:

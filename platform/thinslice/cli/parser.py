@@ -53,6 +53,10 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
         "type": _names,
         "help": "bfi10, bfi44, ipip50, hexaco60 or a YAML key; two with a comma",
     },
+    "--reversed": {
+        "choices": ["raw", "recoded"],
+        "help": "whether reverse-keyed items are as answered, or reversed already",
+    },
     "--modality": {"choices": ["audio", "face", "text"], "help": "whose encoder to pretrain (default: audio)"},
     "--out": {"metavar": "FILE", "help": "save the table as .csv, .tsv, .xlsx or .parquet"},
     "--human-correlations": {"action": "store_true", "help": "make the traits correlate as the raters' do"},
@@ -80,7 +84,7 @@ CONFIGS = {
 COMMANDS = {
     "demo": ("generate a small corpus and run the whole pipeline on it", "--config --set --name"),
     "check": ("show what a corpus holds and what is wrong with it", "corpus --config --set --traits --scale"),
-    "score": ("turn raters' questionnaire answers into labels", "answers --questionnaire --out"),
+    "score": ("turn raters' questionnaire answers into labels", "answers --questionnaire --reversed --out"),
     "preprocess": ("write the feature shards that are missing", "corpus --config --set --traits --scale"),
     "pretrain": ("pretrain an encoder of the joint model", "corpus --modality --config --set --name"),
     "train": ("preprocess, train, evaluate and register", "corpus --config --set --folds --name --traits --scale"),

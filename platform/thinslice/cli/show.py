@@ -198,7 +198,11 @@ def confirm_forgetting(found: Result, sure: bool) -> bool:
         count(found["working_folders"], "working folder") + " of runs",
         count(found["contact_sheets"], "contact sheet"),
     ]
-    say("\n  ".join([f"{found['person']} has {count(found['clips'], 'clip')}. The files:", *found["files"]]))
+    say(
+        "\n  ".join(
+            [f"{found['person']} has {count(found['clips'], 'clip')}{':' if found['files'] else '.'}", *found["files"]]
+        )
+    )
     if found["kept_files"]:
         say(
             "\n  ".join(["These were filed under them once, and are kept as someone else's now:", *found["kept_files"]])

@@ -34,7 +34,8 @@ class Answers:
     notes: list[str]  # what was left out, or read otherwise than the key says
 
 
-def read_answers(paths: Sequence[str], questionnaires: Sequence[str]) -> Answers:
+def read_answers(paths: Sequence[str], questionnaires: Sequence[str], recoded: bool | None = None) -> Answers:
+    """`recoded` says whether the reverse-keyed items were reversed already; by default the answers must show it."""
     named = [name.rpartition(":")[::2] if ":" in name.removeprefix("s3:") else (name, None) for name in questionnaires]
     keys = [(load_questionnaire(name), name, prefix) for name, prefix in named]
     traits = [trait for key, _, _ in keys for trait in key.traits]
@@ -61,7 +62,7 @@ def read_answers(paths: Sequence[str], questionnaires: Sequence[str]) -> Answers
     used: list[set[str]] = [set(map(plain, traits)) for _ in sheets]
     for key, name, choice in keys:
         matched = [_match(sheet, key, name, choice, taken) for (_, sheet), taken in zip(sheets, used, strict=True)]
-        _read_items(answers, [sheet for _, sheet in sheets], key, matched, faults)
+        _read_items(answers, [sheet for _, sheet in sheets], key, matched, faults, recoded)
     for (source, sheet), taken in zip(sheets, used, strict=True):
         answers.rows += _descriptions(source, sheet, taken, faults, several=len(sheets) > 1)
     unify_raters(answers.rows)
@@ -112,7 +113,12 @@ def _tables(place: str) -> list[str]:
 
 
 def _read_items(
-    answers: Answers, sheets: list[Sheet], key: Questionnaire, matched: list[dict[str, str]], faults: list[str]
+    answers: Answers,
+    sheets: list[Sheet],
+    key: Questionnaire,
+    matched: list[dict[str, str]],
+    faults: list[str],
+    recoded: bool | None,
 ) -> None:
     """Add one questionnaire's traits to the `answers`. `matched` has each sheet's column for each item."""
     names = list(matched[0])
@@ -135,11 +141,11 @@ def _read_items(
     raw = {trait: values[:, [names.index(item) for item, _ in key.items(trait)]] for trait in key.traits}
     reverse = {trait: np.array([turned for _, turned in key.items(trait)]) for trait in key.traits}
     marked = [sheets[0].titles[column] for column in matched[0].values() if is_marked_reversed(column)]
-    if not faults and reversed_already(raw, reverse, marked if len(marked) < len(names) else []):
+    if recoded is None and not faults and reversed_already(raw, reverse, marked if len(marked) < len(names) else []):
         answers.notes.append(f"The answers show that {some(marked, 3)} were reversed already, so they were left so.")
-        reverse = {trait: np.zeros_like(flags) for trait, flags in reverse.items()}
+        recoded = True
     for trait in key.traits:
-        answers.items[trait] = np.where(reverse[trait], 1 - raw[trait], raw[trait])
+        answers.items[trait] = np.where(reverse[trait] & (not recoded), 1 - raw[trait], raw[trait])
         answers.titles[trait] = [sheets[0].titles[matched[0][item]] for item, _ in key.items(trait)]
 
 

@@ -15,9 +15,9 @@ SPLITS = {
     **dict.fromkeys(("validation", "valid", "val", "dev", "devel", "development"), "validation"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
-COMMON_LANGUAGE_NAMES = {"bengali": "bn", "mandarin": "zh", "farsi": "fa"}  # where CLDR has another
+COMMON_LANGUAGE_NAMES = {"bengali": "bn", "mandarin": "zh", "farsi": "fa", "auto": "und", "unknown": "und"}
 TRANSCRIPT_FILE = re.compile(
-    r"(\S+ ){0,5}\S+\.(txt|vtt|srt|sbv|ass|json|csv|tsv|docx?|rtf|odt|pdf|eaf|textgrid|cha|trs|lab)", re.IGNORECASE
+    r"(?i)(.*[/\\].*|(\S+ ){0,2}\S+)\.(txt|vtt|srt|sbv|ass|json|csv|tsv|docx?|rtf|odt|pdf|eaf|textgrid|cha|trs|lab)"
 )
 REGIONS = {"left": (0, 0, 0.5, 1), "right": (0.5, 0, 1, 1), "top": (0, 0, 1, 0.5), "bottom": (0, 0.5, 1, 1)}
 
@@ -63,7 +63,9 @@ def _language(cell: str) -> str:
     word = plain(cell).split("_")[0]
     code = codes.get(plain(cell)) or (word if word in names else codes.get(word))
     if not (code := code or get_global("language_aliases").get(word)):
-        raise ValueError(f"'{cell}' is no language; write a code such as fr or fr-CH, or leave it empty")
+        raise ValueError(
+            f"'{cell}' is no language's code or English name; write a code such as fr or fr-CH, or leave it empty"
+        )
     return "" if code in ("und", "mul", "zxx") else code.split("_")[0]
 
 

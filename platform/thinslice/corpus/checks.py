@@ -2,29 +2,29 @@
 
 import difflib
 import itertools
-import math
 import re
 from collections.abc import Collection
 
 import numpy as np
 
 from thinslice.corpus.cells import READERS, RESERVED
-from thinslice.corpus.clips import BIG_FIVE, Corpus, Trait
+from thinslice.corpus.clips import BIG_FIVE, MAX_SECONDS, Corpus, Trait
 from thinslice.corpus.paths import Finder
 from thinslice.corpus.tables import Sheet
 from thinslice.progress import count, some
 
 FEWEST_CLIPS = 8  # to judge a rater by
 _ID = "id|no|nr|num|number|code|key|name"
-PERSON = re.compile(
-    rf"({_ID})?(speaker|participant|subject|candidate|person|interviewee|applicant|talker|spkr?|subj|ppt)({_ID})?"
+_PERSON = (
+    "speaker|participant|subject|candidate|person|interviewee|applicant|talker|ratee|vlogger|spkr?|subj|ppt|proband"
+    "|sprecher|teilnehmer|versuchsperson|locuteur|hablante"
 )
+PERSON = re.compile(rf"({_ID})?({_PERSON})({_ID})?")
 MAYBE_PERSON = re.compile(rf"(full|first|last|sur)?name|e?mail(address)?|(p|user|target|student|actor)?({_ID})?")
-_TIME = "time|t|s|sec|secs|seconds|ms|msec|ss|hh|mm|stamp|timestamp|segment|passage|clip|at"
-STARTS, ENDS = (
-    re.compile(rf"({_TIME})*({words})({_TIME})*")
-    for words in ("start|begin|onset|from|in|tmin|xmin|offset", "end|stop|offset|to|out|tmax|xmax|duration|dur")
-)
+STARTS = re.compile(r"start|begin|onset|anfang|d[eé]but|inicio|^(from|in|t_?0|[tx]min|offset)(_|$)")
+ENDS = re.compile(r"(?<!g)end(?!l)|stop|offset|dur|(^|_)fin|^(to|out|t_?1|[tx]max)(_|$)")
+LONE_START = re.compile(r"(start|begin)_?(time|sec\w*|ms)?|onset\w*")
+TIME_RANGE = re.compile(r"\d+:[\d:.,]+ ?(-+>?|–|to) ?\d+:[\d:.,]+")
 
 
 def check_columns(
@@ -68,41 +68,56 @@ def check_columns(
 
 
 def _names_people(column: str, cells: list[str], corpus: Corpus) -> bool:
-    """By its title, or because it sorts the clips into many small sets, as their file names do."""
+    """By its title, or because it sorts the clips into many small sets, by codes or as their file names do."""
     title, values = column.replace("_", ""), set(cells)
     if PERSON.fullmatch(title):
         return True
     if not (all(cells) and 2 <= len(values) < len(cells)):
         return False
     in_names = all(cell.casefold() in clip.name.casefold() for cell, clip in zip(cells, corpus.clips, strict=True))
-    return bool(MAYBE_PERSON.fullmatch(title)) or (in_names and len(values) >= max(5, math.sqrt(len(cells))))
+    codes = all(re.fullmatch(r"[^\W\d]{1,8}[-_]?\d+", value) for value in values)
+    return bool(MAYBE_PERSON.fullmatch(title)) or ((in_names or codes) and len(values) >= max(5, len(cells) ** 0.5))
 
 
 def unread_passages(sheet: Sheet, labels: Collection[str]) -> list[str]:
     """An error if columns other than `start`, `end` and the `labels` seem to say which passage a row means."""
     if {"start", "end"} <= set(sheet.titles):
         return []
-    times = {}
-    for column in (column for column in sheet.titles if column not in labels and column not in ("file", "rater")):
-        try:
-            times[column] = np.array([_time(row.get(column, "")) for _, row in sheet.rows])
-        except ValueError:
-            continue
+    cells = {
+        column: [row.get(column, "") for _, row in sheet.rows]
+        for column in sheet.titles
+        if column not in labels and column not in ("file", "rater") and sheet.rows
+    }
+    times = {column: values for column, own in cells.items() if (values := _times(own)) is not None}
     files = [row["file"] for _, row in sheet.rows]
-    repeats = "rater" not in sheet.titles and len(set(files)) < len(files)
-    for first, last in itertools.permutations(times, 2):
-        named = STARTS.fullmatch(first.replace("_", "")) and ENDS.fullmatch(last.replace("_", ""))
-        by_values = repeats and not labels and (times[first] < times[last]).all() and _varies(files, times[first])
-        if named or (by_values and _varies(files, times[last]) and "start" not in sheet.titles):
-            return [
-                f"{sheet.name}: the columns '{sheet.titles[first]}' and '{sheet.titles[last]}' seem to mark a passage. "
-                "Give its two ends in seconds, as `start` and `end`, or remove them if the whole file is meant."
-            ]
-    return []
+    repeats = "rater" not in sheet.titles and "start" not in sheet.titles and not labels
+
+    def is_passage(first: str, last: str) -> bool:
+        if STARTS.search(first) and ENDS.search(last):
+            return True
+        return (
+            repeats and (times[first] < times[last]).all() and all(_varies(files, times[one]) for one in (first, last))
+        )
+
+    found = [
+        *(pair for pair in itertools.permutations(times, 2) if is_passage(*pair)),
+        *((column,) for column in times if column != "start" and LONE_START.fullmatch(column)),
+        *((column,) for column, own in cells.items() if all(map(TIME_RANGE.fullmatch, own))),
+    ]
+    return [
+        f"{sheet.name}: a passage seems to be marked by {' and '.join(repr(sheet.titles[one]) for one in columns)}. "
+        "Give its ends in seconds, as `start` and `end`, or remove that if the whole file is meant."
+        for columns in found[:1]
+    ]
 
 
-def _time(cell: str) -> float:
-    return READERS["start"](cell.removeprefix("0 days "))
+def _times(cells: list[str]) -> np.ndarray | None:
+    """A column's numbers or times, unless it holds other text, or times of day."""
+    try:
+        values = np.array([READERS["start"](cell.removeprefix("0 days ")) for cell in cells])
+    except ValueError:
+        return None
+    return None if ":" in cells[0] and values.max() > MAX_SECONDS else values
 
 
 def _varies(files: list[str], values: np.ndarray) -> bool:
@@ -111,7 +126,7 @@ def _varies(files: list[str], values: np.ndarray) -> bool:
 
 
 def check_raters(corpus: Corpus) -> None:
-    """Refuse a rater whose ratings are the mean of the others', or alone lie between the points of the scale."""
+    """Refuse a rater whose ratings are the others' mean or median, or alone lie between the scale's points."""
     shared = [given for given in corpus.ratings if len(given) > 2]
     if len(shared) < FEWEST_CLIPS or len(shared) < len(corpus.ratings) / 2:
         return
@@ -119,8 +134,9 @@ def check_raters(corpus: Corpus) -> None:
     for rater in set.intersection(*map(set, shared)):
         own = span * np.array([given[rater] for given in shared])
         others = [span * np.array([values for name, values in given.items() if name != rater]) for given in shared]
-        gaps = own - np.array([values.mean(0) for values in others])
-        is_mean = (np.abs(gaps) < 0.015 * span).all() and np.mean([np.ptp(one, 0) for one in others]) > 0.1 * span
+        centres = (np.array([centre(values, 0) for values in others]) for centre in (np.mean, np.median))
+        is_centre = any((np.abs(own - centre) < 0.015 * span).all() for centre in centres)
+        is_mean = is_centre and np.mean([np.ptp(one, 0) for one in others]) > 0.1 * span
         between = np.mean(_off_grid(own)) > 0.4 and not any(_off_grid(values).any() for values in others)
         if is_mean or (between and span > 1):
             corpus.errors.append(f"The rater '{rater}' seems to be an aggregate of the others. Remove those rows.")

@@ -1,5 +1,7 @@
 """Rows of a table that are no rater's ratings: previews, rejected work and aggregates."""
 
+import re
+
 Row = dict[str, str]  # by plain column name
 
 TOTALS = ("mean", "average", "median", "sum", "total", "sd", "count")
@@ -7,7 +9,8 @@ AGGREGATES = {
     "mean", "average", "avg", "median", "aggr", "agg", "aggregate", "aggregated", "consensus", "overall", "total",
     "all", "pooled", "combined", "gold", "mittelwert", "moyenne", "promedio",
 }  # fmt: skip
-SPREADS = {"sd", "std", "stdev", "se", "min", "max", "sum", "count", "n"}  # or a rater's initials
+STATISTICS = {"std", "stdev", "dev", "standard", "deviation", "variance", "error", "range", "sum", "count", "mode"}
+INITIALS = {"sd", "se", "sem", "var", "iqr", "min", "max", "n", "s", "p"}  # statistics too, where there is a mean
 # Qualtrics' `Status`, exported as a number or as text.
 QUALTRICS_STATUS = {
     **dict.fromkeys(("1", "17", "survey preview", "offline survey preview"), "a survey preview"),
@@ -35,10 +38,12 @@ def exclusions(rows: list[Row]) -> list[str]:
 
 def _aggregate_raters(raters: set[str]) -> set[str]:
     def words(rater: str) -> set[str]:
-        return set(rater.casefold().replace("_", " ").strip("().").split()) - {"of", "rating", "raters", "score"}
+        return set(re.findall(r"\w+", rater.casefold().replace("_", " "))) - {"of", "rating", "raters", "score"}
 
-    means = {rater for rater in raters if words(rater) and words(rater) <= AGGREGATES}
-    return means | {rater for rater in raters if means and rater.casefold() in SPREADS}
+    def named(vocabulary: set[str]) -> set[str]:
+        return {rater for rater in raters if words(rater) and words(rater) <= vocabulary}
+
+    return named(AGGREGATES | STATISTICS | (INITIALS if named(AGGREGATES) else set()))
 
 
 def _qualtrics(row: Row) -> str:

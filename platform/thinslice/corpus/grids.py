@@ -70,11 +70,11 @@ def _delimited(name: str, content: bytes, is_header: IsHeader) -> Grid:
     csv.field_size_limit(MAX_BYTES)
 
     def rows(delimiter: str, strict: bool = False) -> Iterable[list[str]]:
-        reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=strict)
-        return ([cell_text(cell) for cell in row] for row in reader)
+        return csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=strict)
 
     def header_width(delimiter: str) -> int:
-        return next((len(row) for row in islice(rows(delimiter), TITLE_ROWS) if is_header(row)), 0)
+        first = (list(map(cell_text, row)) for row in islice(rows(delimiter), TITLE_ROWS))
+        return next((len(row) for row in first if is_header(row)), 0)
 
     delimiter = max(",;\t|", key=header_width)
     limit_cells(name, text.count(delimiter))
@@ -94,7 +94,7 @@ def _delimited(name: str, content: bytes, is_header: IsHeader) -> Grid:
                 f"{name}, row {number}: a quotation mark is not closed in its row, so the rows up to the next one "
                 "would be lost. Remove both, or double them."
             )
-    return grid
+    return [list(map(cell_text, row)) for row in grid]
 
 
 def _holds_rows(cell: str, position: int, delimiter: str) -> bool:
@@ -103,5 +103,5 @@ def _holds_rows(cell: str, position: int, delimiter: str) -> bool:
     def is_data(field: str) -> bool:
         return bool(re.fullmatch(r"-?(0|[1-9]\d*)([.,]\d+)?", field)) or field.lower().endswith(MEDIA_SUFFIXES)
 
-    lines = (line.split(delimiter) for line in cell.split("\n")[bool(position) :])
+    lines = (line.split(delimiter) for line in cell.splitlines()[bool(position) :])
     return any(len(fields) > max(position, 1) and any(map(is_data, fields)) for fields in lines)

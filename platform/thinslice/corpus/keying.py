@@ -32,15 +32,14 @@ def reversed_already(answers: dict[str, np.ndarray], reverse: dict[str, np.ndarr
     sure = abs(r) > CLEAR and abs(r) * rows**0.5 > SURE
     if marked and sure:
         return r > 0
-    remedy = "If they were reversed already, give the raw answers, or a key without minus signs."
+    remedy = (
+        "Add --reversed raw if they hold what the raters answered, or --reversed recoded if they were reversed already."
+    )
     if marked:
-        raise InputError(
-            f"The columns {some(marked)} are marked as reversed. {remedy} If they hold what the raters answered, "
-            "take the mark off their headers."
-        )
+        raise InputError(f"The columns {some(marked)} are marked as reversed. {remedy}")
     if sure and r > 0:
         raise InputError(
             f"The items that the key reverses go with the others (r {r:.2f}), where they should go against them. "
-            f"{remedy} Else check that this is the right key."
+            f"Check that this is the right key. {remedy}"
         )
     return False

@@ -1,5 +1,6 @@
 """Answers on a Likert scale, as numbers, words or both, to values from 0 to 1."""
 
+import dataclasses
 import math
 import re
 from collections import Counter
@@ -38,7 +39,11 @@ def read_answers(cells: Counter[str], key: Questionnaire) -> Reading:
         cells: How often each answer was given.
         key: The questionnaire, whose `low` and `high` are the scale of answers that are numbers.
     """
-    reading, span = Reading(), key.high - key.low
+    reading, stated = Reading(), key
+    key = _with_labelled_ends(cells, key)
+    if key != stated:
+        reading.notes.append(f"The answers' labelled ends are {key.low} and {key.high}, and were read so.")
+    span = key.high - key.low
     numbers, words = {}, {}
     for cell in cells:
         both = NUMBER_AND_WORD.fullmatch(cell)
@@ -51,17 +56,21 @@ def read_answers(cells: Counter[str], key: Questionnaire) -> Reading:
     by_word = {cell: own[word] for cell in cells for word in (words[cell], plain(cell)) if word in own}
     strengths = {cell: strength for cell in cells.keys() - by_word if (strength := _strength(words[cell])) is not None}
     bare = {cell for cell in numbers.keys() - by_word.keys() - strengths.keys() if not math.isnan(numbers[cell])}
+    misfit = False
     if strengths:
         steps = _steps(set(strengths.values()), sum(cells[cell] for cell in strengths), bool(bare), span + 1)
         by_word |= {cell: steps.index(strength) / (len(steps) - 1) for cell, strength in strengths.items()}
-        if len(steps) != span + 1:
-            reading.notes.append(f"The answers' words are those of {len(steps)} points, and were read so.")
+        misfit = len(steps) != span + 1 and not (bare and set(map(abs, strengths.values())) <= {0, EXTREME})
+        if misfit:
+            reading.notes.append(
+                f"The words are those of {len(steps)} points, and were read so. A key's `words` overrule that."
+            )
     conflicts = sorted(cell for cell in by_word.keys() & numbers if abs(by_word[cell] - numbers[cell]) > 1e-9)
     if conflicts:
         reading.notes.append(f"Numbers and words disagree, as in '{conflicts[0]}'. The words were followed.")
     if bare and conflicts and all(abs(by_word[cell] + numbers[cell] - 1) < 1e-9 for cell in by_word.keys() & numbers):
         numbers = {cell: 1 - value if 0 <= value <= 1 else value for cell, value in numbers.items()}
-    elif bare and (conflicts or reading.notes) and any(0 <= numbers[cell] <= 1 for cell in bare):
+    elif bare and (conflicts or misfit) and any(0 <= numbers[cell] <= 1 for cell in bare):
         raise InputError(
             f"The answers' words do not fit a scale of {key.low} to {key.high}, so the numbers without a word "
             f"({some(sorted(bare))}) cannot be placed. Give a key with the scale's `low`, `high` and `words`."
@@ -76,6 +85,13 @@ def read_answers(cells: Counter[str], key: Questionnaire) -> Reading:
         else:
             reading.values[cell] = value
     return reading
+
+
+def _with_labelled_ends(cells: Counter[str], key: Questionnaire) -> Questionnaire:
+    """The key, on the scale that answers such as `1 - Strongly disagree` and `7 - Strongly agree` show."""
+    pairs = (both for cell in cells if (both := NUMBER_AND_WORD.fullmatch(cell)))
+    ends = {int(both[1] or both[4]) for both in pairs if _strength(plain(both[2] or both[3])) in (EXTREME, -EXTREME)}
+    return dataclasses.replace(key, low=min(ends), high=max(ends)) if len(ends) == 2 and not key.words else key
 
 
 def _strength(word: str) -> int | None:

@@ -94,7 +94,9 @@ def copy_bundle(folder: str, target: str) -> None:
 def read_manifest(folder: str) -> Manifest:
     """Of any released format: format 2 only adds fields, which have defaults."""
     values = files.read_json(f"{folder}/{MANIFEST}", REMEDY)
-    check_format(values.pop("format", None), FORMAT, f"The model in {folder}")
+    if "format" not in values:
+        raise Damaged(f"{folder}/{MANIFEST} is damaged. {REMEDY}")
+    check_format(values.pop("format"), FORMAT, f"The model in {folder}")
     return build(Manifest, values)
 
 

@@ -80,7 +80,7 @@ def erase(home: Home, erasure: Erasure, dry_run: bool = False) -> Erased:
 def _may_hold(work: str, clips: set[str]) -> bool:
     """A working folder lists its clips first of all, so one without the list was written to after its deletion."""
     try:
-        return bool(clips.intersection(files.read_json(f"{work}/clips.json")))
+        return bool(clips.intersection(files.read_json(f"{work}/clips.json", kind=list)))
     except (FileNotFoundError, Damaged):
         return bool(files.listing(work, deep=True))
 
@@ -117,7 +117,9 @@ def labels_of(home: Home, log: dict[str, people.Known], clips: set[str]) -> list
 
 
 def _reader(place: str) -> "csv.DictReader[str]":
-    return csv.DictReader(io.StringIO(files.read(place).decode("utf-8-sig", "replace"), newline=""), restval="0")
+    text = files.read(place).decode("utf-8-sig", "replace")
+    delimiter = max(",;\t", key=text.partition("\n")[0].count)  # a spreadsheet may have saved it anew
+    return csv.DictReader(io.StringIO(text, newline=""), restval="0", delimiter=delimiter)
 
 
 def _remove_records(place: str, doomed: Callable[[Record], bool], dry_run: bool) -> int:

@@ -85,7 +85,7 @@ def read_log(home: Home) -> dict[str, Known]:
             known.marks.add(filing.mark)
             known.files.update(filing.files)
             known.keys.update(filing.keys)
-            known.label = filing.label
+            known.label = filing.label if filing.named or not known.label else known.label
     return log
 
 
@@ -158,7 +158,7 @@ def forgotten(home: Home) -> list[Person]:
     people = []
     for own in sorted(forgotten_marks(home)):
         try:
-            note = files.read_json(_note(home, own))
+            note = files.read_json(_note(home, own), kind=dict | list)
         except Damaged:
             people.append(find_person(home, read_log(home), own))
             record_forgotten(home, people[-1])

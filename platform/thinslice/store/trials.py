@@ -44,7 +44,8 @@ class Ledger:
         return [self._read(place) for place in files.json_parts(f"{self.folder}/trials")]
 
     def seconds_spent(self) -> float:
-        return files.read_json(f"{self.folder}/seconds.json") if files.exists(f"{self.folder}/seconds.json") else 0.0
+        place = f"{self.folder}/seconds.json"
+        return files.read_json(place, kind=float) if files.exists(place) else 0.0
 
     def note_seconds(self, seconds: float) -> None:
         files.write_json(f"{self.folder}/seconds.json", seconds)

@@ -10,6 +10,7 @@ import numpy as np
 from thinslice import files
 from thinslice.corpus.answers import Answers, clip_of, read_answers
 from thinslice.corpus.export import PATH_COLUMNS, check_destination, write_table
+from thinslice.errors import InputError
 from thinslice.evaluation.metrics import average
 from thinslice.evaluation.reliability import cronbach_alpha, icc, item_rest_correlations, stack_ratings
 from thinslice.files import Place
@@ -18,12 +19,18 @@ LEAST_ANSWERED = 0.5  # a trait needs more than this share of its items
 
 
 def score(
-    answers: Place | Sequence[Place], *, questionnaire: str | Sequence[str], out: Place | None = None
+    answers: Place | Sequence[Place],
+    *,
+    questionnaire: str | Sequence[str],
+    out: Place | None = None,
+    reversed: str | None = None,
 ) -> dict[str, Any]:
     """Write one row for each clip and rater, with each trait from 0 to 1, and say how reliable the traits are."""
     paths = [os.fspath(path) for path in ([answers] if isinstance(answers, str | os.PathLike) else answers)]
     names = questionnaire.split(",") if isinstance(questionnaire, str) else questionnaire
-    read = read_answers(paths, [name.strip() for name in names])
+    if reversed not in (None, "raw", "recoded"):
+        raise InputError(f"`reversed` must be raw or recoded, not '{reversed}'.")
+    read = read_answers(paths, [name.strip() for name in names], None if reversed is None else reversed == "recoded")
     target = files.absolute(out) if out else ""
     scores = {
         trait: np.where((~np.isnan(items)).mean(1) > LEAST_ANSWERED, average(items), np.nan)
