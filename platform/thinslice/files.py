@@ -137,7 +137,7 @@ def listing(folder: str, *, deep: bool = False, folders: bool = False, hidden: b
 
 def _remote_entries(folder: str, deep: bool) -> Iterator[tuple[str, bool]]:
     system, path = locate(folder)
-    for entry in system.get_file_info(fs.FileSelector(path, recursive=deep)):
+    for entry in system.get_file_info(fs.FileSelector(path, allow_not_found=True, recursive=deep)):
         yield entry.path[len(path) :].lstrip("/"), entry.type == fs.FileType.Directory
 
 
