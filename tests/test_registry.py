@@ -195,7 +195,8 @@ def test_a_server_that_is_away_loses_no_model_and_two_jobs_leave_it_sound(
         for changes in (WEAK, STRONG, WEAK)
     ]
     outputs = [job.communicate() for job in jobs]
-    assert [job.returncode for job in jobs] == [0, 0, 0] and "secret" not in str(outputs), outputs
+    assert [job.returncode for job in jobs] == [0, 0, 0], "\n".join(err for _, err in outputs)
+    assert "secret" not in str(outputs)
     versions = models(home=home)["versions"]
     assert sorted((row["modalities"], row["aliases"]) for row in versions) == [
         ("audio,face", ["champion"]),

@@ -46,11 +46,14 @@ class Connection:
         return without_secrets(self.uri)
 
     def experiment(self) -> str:
-        found = self.client.get_experiment_by_name(EXPERIMENT)
-        if found is None:
+        if not (found := self.client.get_experiment_by_name(EXPERIMENT)):
             # A server on another machine cannot reach a home on this disk, so there it chooses the place.
             own = not self.uri.startswith("http") or files.is_remote(self.home.root)
-            return str(self.client.create_experiment(EXPERIMENT, self.home.path("artifacts") if own else None))
+            try:
+                return str(self.client.create_experiment(EXPERIMENT, self.home.path("artifacts") if own else None))
+            except MlflowException:  # another job may have just created it
+                if not (found := self.client.get_experiment_by_name(EXPERIMENT)):
+                    raise
         if found.lifecycle_stage == "deleted":
             self.client.restore_experiment(found.experiment_id)
         return str(found.experiment_id)
