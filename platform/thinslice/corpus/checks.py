@@ -95,9 +95,8 @@ def unread_passages(sheet: Sheet, labels: Collection[str]) -> list[str]:
     def is_passage(first: str, last: str) -> bool:
         if STARTS.search(first) and ENDS.search(last):
             return True
-        return (
-            repeats and (times[first] < times[last]).all() and all(_varies(files, times[one]) for one in (first, last))
-        )
+        rises = bool((times[first] < times[last]).all())
+        return repeats and rises and all(_varies(files, times[one]) for one in (first, last))
 
     found = [
         *(pair for pair in itertools.permutations(times, 2) if is_passage(*pair)),
