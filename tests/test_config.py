@@ -1,16 +1,24 @@
-import pytest
+import dataclasses
+import inspect
+import re
+from types import SimpleNamespace
 
+import pytest
+from support import ROOT
+
+import thinslice
 from thinslice import InputError
 from thinslice.config.notation import parse_network
-from thinslice.config.recipe import load_recipe
+from thinslice.config.recipe import FIELDS, load_recipe
 from thinslice.config.sweep import load_sweep
+from thinslice.features.catalog import EXTRACTORS
 
 
 def test_the_paper_recipes_hold_the_papers_settings():
-    gram, joint = load_recipe("paper-gram"), load_recipe("paper-joint")
+    gram, joint = (SimpleNamespace(**load_recipe(name).flat()) for name in ("paper-gram", "paper-joint"))
     assert (gram.network, gram.dense, gram.dropout, gram.epochs) == ("C(128)+G+B+2D", 512, 0.4, 300)
     assert (gram.optimizer, gram.learning_rate, gram.batch_size, gram.l2, gram.refit) == ("adam", 1e-4, 16, 1e-4, True)
-    assert (joint.audio.layers, joint.face.layers, joint.text.layers, joint.fusion_layers) == (4, 2, 6, 2)
+    assert (joint.audio["layers"], joint.face["layers"], joint.text["layers"], joint.fusion_layers) == (4, 2, 6, 2)
     assert (joint.width, joint.attention_heads, joint.batch_size, joint.optimizer) == (256, 4, 8, "radam")
 
 
@@ -22,8 +30,13 @@ def test_a_file_changes_its_base(tmp_path, encoding):
     )
     (tmp_path / "mine.yaml").write_bytes(text.encode(encoding))
     recipe = load_recipe(str(tmp_path / "mine.yaml"), {"epochs": "7"})
-    assert (recipe.learning_rate, recipe.audio.layers, recipe.face.layers, recipe.epochs) == (3e-4, 2, 1, 7)
-    assert recipe.modalities == ("audio", "face") and "mobilenetv3" in recipe.face.encoder
+    assert (recipe.training.learning_rate, recipe.audio.layers, recipe.face.layers, recipe.training.epochs) == (
+        3e-4,
+        2,
+        1,
+        7,
+    )
+    assert recipe.data.modalities == ("audio", "face") and "mobilenetv3" in recipe.face.encoder
 
 
 @pytest.mark.parametrize(
@@ -31,23 +44,49 @@ def test_a_file_changes_its_base(tmp_path, encoding):
     [
         ({"epoch": 3}, "Did you mean 'epochs'"),
         ({"audio.layer": 3}, "Unknown key 'audio.layer'. Did you mean 'layers'"),
-        ({"epochs": "many"}, "'epochs' must be a whole number"),
-        ({"epochs": True}, "whole number"),
+        ({"epochs": "many"}, "'epochs' must be a valid integer, not 'many'"),
+        ({"epochs": True}, "valid integer"),
         ({"learning_rate": float("nan")}, "finite"),
         ({"workers": 100}, "cannot share a batch"),
-        ({"modalities": "smell"}, "'audio' or 'face' or 'text'"),
+        ({"modalities": "smell"}, "'audio', 'face' or 'text'"),
         ({"width": 30}, "multiple"),
-        ({"averaging": 1}, "'averaging' is a share: it must be at least 0 and below 1, not 1"),
+        ({"averaging": 1}, "'averaging' must be less than 1, not 1"),
+        ({"audio.window_seconds": 99}, "'audio.window_seconds' must be less than or equal to 30"),
+        ({"extractors.more.kind": "mfc"}, "Did you mean 'mfcc'"),
+        ({"audio.kind": "face_states"}, "Did you mean 'audio_states'"),
+        ({"extractors.x.kind": "audio_states"}, "'extractors.x.encoder' must name"),
+        ({"face.views": ""}, "'face.views' must not be empty"),
+        ({"learner": "forest"}, "no learner 'forest'"),
+        ({"learner": "neural", "epochs": 0}, "at least 1"),
         ({"folds": 1}, "at least 2"),
     ],
 )
-def test_a_wrong_value_is_named(changes, message):
+def test_a_wrong_value_is_named(changes, message, corpus):
     with pytest.raises(InputError, match=message):
-        load_recipe("joint", changes)
+        thinslice.check(corpus, set=changes)
 
 
-def test_a_key_given_twice_is_refused(tmp_path):
-    (tmp_path / "r.yaml").write_text("epochs: 3\nepochs: 4\n")
+def test_a_key_means_the_same_with_and_without_its_section(tmp_path):
+    (tmp_path / "r.yaml").write_text("training:\n  epochs: 7\narchitecture.width: 64\n")
+    flat = load_recipe("joint", {"epochs": 7, "width": 64})
+    assert flat == load_recipe(str(tmp_path / "r.yaml")) == load_recipe("joint", {"training.epochs": 7, "width": 64})
+
+
+def test_the_manual_names_every_key_and_extractor():
+    named = set(re.findall(r"`(\w+)`", (ROOT / "docs/recipes.md").read_text()))
+    options = {own.name for cls in EXTRACTORS.values() for own in dataclasses.fields(cls)} - {"speech", "detector"}
+    assert {*FIELDS, *EXTRACTORS, *options} <= named
+
+
+@pytest.mark.parametrize("name", [name for name in thinslice.__all__ if name.islower()])
+def test_a_public_function_documents_each_argument(name):
+    function = getattr(thinslice, name)
+    assert re.findall(r"^ +(\w+): ", function.__doc__, re.MULTILINE) == list(inspect.signature(function).parameters)
+
+
+@pytest.mark.parametrize("again", ["epochs: 4", "training: {epochs: 4}", "training.epochs: 4"])
+def test_a_key_given_twice_is_refused(tmp_path, again):
+    (tmp_path / "r.yaml").write_text(f"epochs: 3\n{again}\n")
     with pytest.raises(InputError, match="'epochs' is given twice"):
         load_recipe(str(tmp_path / "r.yaml"))
 
@@ -68,7 +107,12 @@ def test_shipped_sweeps_make_valid_recipes(name, trials):
 def test_set_caps_a_sweep_fixes_a_value_or_narrows_the_space():
     sweep = load_sweep("gram", {"trials": 3, "epochs": 5, "filters": 8})
     recipe = sweep.recipe_at({"filters": 8, "convolutions": 2, "dense_layers": 3, "learning_rate": 1e-3})
-    assert (sweep.most_trials, sweep.space["filters"], recipe.epochs, recipe.network) == (3, [8], 5, "2C(8)+G+B+3D")
+    assert (sweep.most_trials, sweep.space["filters"], recipe.training.epochs, recipe.architecture.network) == (
+        3,
+        [8],
+        5,
+        "2C(8)+G+B+3D",
+    )
 
 
 @pytest.mark.parametrize(

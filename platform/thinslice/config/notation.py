@@ -6,7 +6,6 @@ from typing import NamedTuple
 from thinslice.errors import InputError
 
 TERM = re.compile(r"([1-9]\d*)?(?:(C|GRU)\(([1-9]\d*)\)|(B|P|M|G|D))")
-POOLS = ("P", "M", "G")
 LEGEND = (
     "Use C(n) for a convolution, GRU(n), and B for batch norm; then one of P (mean), M (maximum) or G (Gram); "
     "then B and D (dense). A number in front repeats a layer, as in 2D."

@@ -1,15 +1,18 @@
 """A questionnaire's key: which items make which trait. It never holds the items' wording."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
+
+from pydantic import StrictInt
 
 from thinslice import files
-from thinslice.config.typed import SHIPPED, build, read_config
+from thinslice.config.reading import SHIPPED, read_config
+from thinslice.config.schema import Several, build, validated
 from thinslice.errors import InputError
 
 
-@dataclass(frozen=True)
+@validated
 class Questionnaire:
-    traits: dict[str, tuple[int | str, ...]]  # an item is its number or its header; a minus in front reverses it
+    traits: dict[str, Several[StrictInt | str]]  # an item is its number or its header; a minus in front reverses it
     low: int = 1
     high: int = 5
     words: dict[str, int] = field(default_factory=dict)  # beyond the usual five-point scales' own

@@ -6,12 +6,13 @@ import math
 import posixpath
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, Literal, get_type_hints
+from dataclasses import field
+from typing import Any, Literal
 
 from thinslice import files
-from thinslice.config.recipe import Recipe, load_recipe
-from thinslice.config.typed import as_changes, build, merge, read_config
+from thinslice.config.reading import as_changes, read_config
+from thinslice.config.recipe import FIELDS, Recipe, load_recipe, short_key
+from thinslice.config.schema import Amount, Count, Positive, build, validated
 from thinslice.errors import InputError
 
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
@@ -21,27 +22,33 @@ IDLE_KEYS = {
 }
 
 
-@dataclass(frozen=True)
+@validated
 class Range:
     low: float
     high: float
     log: bool = False
 
 
-@dataclass(frozen=True)
+@validated
 class Sweep:
-    space: dict[str, Any]  # a list of choices, or the keys of a Range
+    space: dict[str, Any]
+    """For each key that is searched, a list of choices, or the keys of a `Range`."""
     recipe: str = "joint"
-    set: dict[str, Any] = field(default_factory=dict)  # text here may name keys of the space, as in C({filters})
+    """A shipped recipe, or a file relative to the sweep's."""
+    set: dict[str, Any] = field(default_factory=dict)
+    """Fixed values. Text here may name keys of the space, as in C({filters})."""
     search: Literal["optuna", "grid"] = "optuna"
-    trials: int = 0  # 0 for the whole grid
-    minutes: float = 0.0  # 0 for no limit
-    table: bool = False  # test every system once, as the papers' tables do
-    trials_per_gpu: int = 2
+    trials: Count = 0
+    """The budget in trials; 0 for the whole grid."""
+    minutes: Amount = 0.0
+    """The budget in time; 0 for none."""
+    table: bool = False
+    """Test every system once, as the papers' tables do."""
+    trials_per_gpu: Positive = 2
 
     def __post_init__(self) -> None:
-        if not self.space or self.trials < 0 or self.minutes < 0 or self.trials_per_gpu < 1:
-            raise InputError("A sweep needs a `space`, and its `trials`, `minutes` and `trials_per_gpu` are positive.")
+        if not self.space:
+            raise InputError("A sweep needs a `space`.")
         if self.search == "optuna" and self.table:
             raise InputError("A `table` tests every system, so it needs `search: grid`.")
         if self.search == "optuna" and not (self.trials or self.minutes):
@@ -76,7 +83,8 @@ class Sweep:
 
     def is_whole(self, key: str) -> bool:
         """Whether a range was written in whole numbers, and so yields them."""
-        return all(isinstance(self.space[key][end], int) for end in ("low", "high")) and key not in FRACTIONAL
+        fractional = isinstance(getattr(FIELDS.get(short_key(key)), "default", None), float)
+        return all(isinstance(self.space[key][end], int) for end in ("low", "high")) and not fractional
 
     def grid(self) -> list[dict[str, Any]]:
         points = itertools.product(*self.space.values())
@@ -89,7 +97,7 @@ class Sweep:
             raise InputError(f"`set` names {{{min(unknown)}}}, which is not a key of the sweep's `space`.")
         filled = {key: PLACEHOLDER.sub(lambda match: str(point[match[1]]), text) for key, text in texts.items()}
         searched = {key: value for key, value in point.items() if key not in named}
-        return load_recipe(self.recipe, merge(merge({}, {**self.set, **filled}), {**searched, "folds": 0}))
+        return load_recipe(self.recipe, {**self.set, **filled, **searched, "folds": 0})
 
     def sample_recipes(self) -> list[Recipe]:
         """Recipes that between them hold every choice, both ends of every range, and every set of features."""
@@ -98,35 +106,40 @@ class Sweep:
             for key, values in self.space.items()
         }
         first = {key: values[0] for key, values in ends.items()}
-        model = self.recipe_at(first).model
-        if "model" not in ends and (idle := [key for key in ends if key.partition(".")[0] in IDLE_KEYS[model]]):
+        model = self.recipe_at(first).architecture.model
+        idle = [key for key in ends if short_key(key).partition(".")[0] in IDLE_KEYS[model]]
+        if idle and "model" not in map(short_key, ends):
             raise InputError(f"'{idle[0]}' does nothing in the {model} model, so there is no use in searching it.")
         if self.search == "grid":
             return [self.recipe_at(point) for point in self.grid()]
         varied = {key: [self.recipe_at({**first, key: value}) for value in values] for key, values in ends.items()}
-        reading = [key for key, recipes in varied.items() if len(set(map(reading_of, recipes))) > 1]
+        of_features = [key for key, recipes in varied.items() if len(set(map(features_of, recipes))) > 1]
         mixed = (
-            dict(zip(reading, values, strict=True)) for values in itertools.product(*(ends[key] for key in reading))
+            dict(zip(of_features, values, strict=True))
+            for values in itertools.product(*(ends[key] for key in of_features))
         )
         return [*itertools.chain(*varied.values()), *(self.recipe_at(first | point) for point in mixed)]
 
 
-def reading_of(recipe: Recipe) -> str:
+def features_of(recipe: Recipe) -> str:
     """The same for recipes that read the same features and pretrained encoders."""
-    encoders = [(modality, dataclasses.replace(recipe.encoder(modality), layers=0)) for modality in recipe.modalities]
-    return repr((recipe.model, encoders, recipe.face_model, recipe.speech_model))
-
-
-FRACTIONAL = {key for key, hint in get_type_hints(Recipe).items() if hint is float}
+    inputs = {name: dataclasses.replace(own, layers=0) for name, own in recipe.inputs.items()}
+    return repr((recipe.architecture.model, inputs, recipe.features))
 
 
 def load_sweep(name: str, changes: Mapping[str, Any] | None = None) -> Sweep:
-    """Load a shipped sweep or a file. A change goes to the sweep if it has that key, and else fixes a recipe value."""
+    """Load a sweep.
+
+    Args:
+        name: A shipped sweep, or a file.
+        changes: Each goes to the sweep if that has the key, and else fixes a value of the recipe.
+    """
     values = read_config(name, "sweep", "sweeps")
     if isinstance(recipe := values.get("recipe"), str) and recipe.endswith((".yaml", ".yml")):
         values["recipe"] = files.absolute(recipe, posixpath.dirname(files.absolute(name)))
     for key, value in as_changes(changes).items():
-        if key in get_type_hints(Sweep):
+        key = short_key(key)
+        if key in Sweep.__dataclass_fields__:
             values[key] = value
         elif isinstance(space := values.get("space"), dict) and key in space:
             space[key] = [value]
