@@ -130,7 +130,7 @@ def test_a_time_that_excel_may_have_misread_is_refused_and_unused_parts_are_name
 
     assert "row 2, column 'start': the spreadsheet holds 00:01:00" in corpus(datetime.time(0, 5)).errors[0]
     exact = corpus(datetime.time(0, 1, 30))
-    assert (exact.errors, exact.clips[0].start, exact.clips[0].end) == ([], 60, 90)
+    assert (exact.errors, exact.clips[0].segments) == ([], ((60, 90),))
     assert all(words in " ".join(exact.warnings) for words in ("not used: Stability", "Wave 2"))
 
 
@@ -194,7 +194,7 @@ def test_a_folder_is_scored_without_its_hidden_files(folder):
 def test_text_stays_text_in_a_spreadsheet_and_a_path_stays_a_path(folder):
     rows = [{"file": "-b.WAV", "person": "=1+1", "transcript": "@SUM(A1)", "openness": -0.5}]
     for name in ("out.csv", "out.xlsx"):
-        write_table(str(folder / "clips" / name), rows)
+        write_table(str(folder / "clips" / name), pandas.DataFrame(rows))
         (clip,) = read_corpus(folder / "clips" / name, scale=(-1, 1)).clips
         assert (clip.file, clip.person, clip.transcript) == (f"{folder}/clips/-b.WAV", "=1+1", "@SUM(A1)")
     assert list(read_csv(folder / "clips/out.csv")[0].values()) == ["./-b.WAV", "'=1+1", "'@SUM(A1)", "-0.5"]

@@ -189,7 +189,10 @@ def test_every_file_of_a_folder_is_used_or_counted(tmp_path, capsys):
 
 @pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet"])
 def test_any_text_can_be_saved(tmp_path, suffix):
-    write_table(f"{tmp_path}/out.{suffix}", [{"file": os.fsdecode(b"caf\xe9.wav"), "note": "a\x07b"}])
+    write_table(
+        f"{tmp_path}/out.{suffix}",
+        pandas.DataFrame([{"file": os.fsdecode(b"caf\xe9.wav"), "note": "a\x07b"}], dtype=object),
+    )
     reader = {
         "csv": pandas.read_csv,
         "xlsx": partial(pandas.read_excel, engine="openpyxl"),

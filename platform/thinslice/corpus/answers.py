@@ -4,6 +4,7 @@ import posixpath
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -12,7 +13,8 @@ from thinslice.config.questionnaire import Questionnaire, load_questionnaire
 from thinslice.corpus import likert
 from thinslice.corpus.cells import READERS, RESERVED
 from thinslice.corpus.clips import Clip
-from thinslice.corpus.grids import SUFFIXES
+from thinslice.corpus.export import PATH_COLUMNS
+from thinslice.corpus.grids import SUFFIXES, TableSource, is_frame, place_of
 from thinslice.corpus.items import is_marked_reversed, match_items, numbered
 from thinslice.corpus.keying import reversed_already
 from thinslice.corpus.layouts import is_sspnet, sspnet_clips
@@ -33,15 +35,34 @@ class Answers:
     sources: list[str]
     notes: list[str]  # what was left out, or read otherwise than the key says
 
+    @cached_property
+    def scores(self) -> dict[str, np.ndarray]:
+        """Each trait's mean over its items, in the rows that answer more than half of them."""
+        masked = {trait: np.ma.masked_invalid(items) for trait, items in self.items.items()}
+        return {
+            t: np.where(own.count(1) > own.shape[1] / 2, own.mean(1).filled(np.nan), np.nan)
+            for t, own in masked.items()
+        }
 
-def read_answers(paths: Sequence[str], questionnaires: Sequence[str], recoded: bool | None = None) -> Answers:
+    def table(self, place: str) -> list[dict[str, str | float]]:
+        """To be saved at a `place`. A file beside or below it is named from there, so that both can be moved."""
+        folder = f"{posixpath.dirname(place)}/" if place else ""
+        return [
+            {column: cell.removeprefix(folder) if column in PATH_COLUMNS else cell for column, cell in row.items()}
+            | {trait: float(values[position]) for trait, values in self.scores.items()}
+            for position, row in enumerate(self.rows)
+        ]
+
+
+def read_answers(given: Sequence[TableSource], questionnaires: Sequence[str], recoded: bool | None = None) -> Answers:
     """`recoded` says whether the reverse-keyed items were reversed already; by default the answers must show it."""
     named = [name.rpartition(":")[::2] if ":" in name.removeprefix("s3:") else (name, None) for name in questionnaires]
     keys = [(load_questionnaire(name), name, prefix) for name, prefix in named]
     traits = [trait for key, _, _ in keys for trait in key.traits]
     if len(set(traits)) < len(traits):
         raise InputError("Two of the questionnaires score the same trait. Score them one at a time.")
-    sources = [source for path in paths for source in _tables(files.absolute(path))]
+    tables = [table for one in given for table in ([one] if is_frame(one) else _tables(place_of(one)))]
+    sources = list(map(place_of, tables))
     headers = {plain(item) for key, _, _ in keys for trait in key.traits for item, _ in key.items(trait)}
 
     def is_header(row: list[str]) -> bool:
@@ -53,7 +74,7 @@ def read_answers(paths: Sequence[str], questionnaires: Sequence[str], recoded: b
         )
 
     sheets = [
-        (source, sheet) for source in sources for sheet in read_sheets(source, is_header, "the questionnaire's items")
+        (place_of(one), sheet) for one in tables for sheet in read_sheets(one, is_header, "the questionnaire's items")
     ]
     if not any(sheet.rows for _, sheet in sheets):
         raise InputError(f"{sources[0]} has a header but no answers.")

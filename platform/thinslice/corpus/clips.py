@@ -1,9 +1,11 @@
 """What a corpus is, once read."""
 
 import dataclasses
+import math
 import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,9 +16,19 @@ MAX_SECONDS = 6 * 3600
 FEWEST_IN_GROUP = 5  # people; the figures of a smaller group would give away its members'
 
 
+class Segment(NamedTuple):
+    """A stretch of a recording, in seconds."""
+
+    start: float = 0.0
+    end: float = math.inf
+
+
+WHOLE = (Segment(),)
+
+
 @dataclass(frozen=True)
 class Clip:
-    """One rated passage of one recording."""
+    """What was rated: one person, in some segments of one recording."""
 
     file: str  # where it is
     name: str = ""  # as the user wrote it
@@ -24,20 +36,23 @@ class Clip:
     split: str = ""
     transcript: str = ""
     language: str = ""
-    start: float = 0.0
-    end: float | None = None
+    segments: tuple[Segment, ...] = WHOLE  # in order, and apart
     audio: str = ""  # the person's own sound: another file, or `track N` or `channel N` of this one
     face_region: tuple[float, ...] = ()  # left, top, right, bottom, as shares of the picture or in pixels
     missing: str = ""  # why the file cannot be found
+    cells: dict[str, Any] = field(default_factory=dict, compare=False)  # its table's other columns, for `predict`
+    row: int = field(default=0, compare=False)  # its first in that table
+
+    @classmethod
+    def described(cls, file: str, start: float = 0.0, end: float = math.inf, **description: Any) -> "Clip":
+        """From the cells of a table, in which a clip has one segment."""
+        return cls(file, segments=(Segment(start, end),), **description)
 
     @property
     def label(self) -> str:
         """Its name, and what tells it from other clips of the same file."""
-        parts = (
-            [f"{self.start:g} s to {'the end' if self.end is None else f'{self.end:g} s'}"]
-            if self.start or self.end
-            else []
-        )
+        spans = () if self.segments == WHOLE else self.segments
+        parts = [f"{start:g} s to {'the end' if end == math.inf else f'{end:g} s'}" for start, end in spans]
         parts += [f"face in {' '.join(f'{edge:g}' for edge in self.face_region)}"] if self.face_region else []
         parts += [posixpath.basename(self.audio)] if self.audio else []
         return f"{self.name} ({', '.join(parts)})" if parts else self.name
@@ -62,8 +77,13 @@ class Trait:
             return "interview"
         return "hexaco" if self.name.startswith("hexaco_") else "other"
 
-    def on_scale(self, value: float) -> float:
-        return float(self.low + value * (self.high - self.low))
+    @property
+    def score_columns(self) -> list[str]:
+        return [self.column, f"{self.column}_low", f"{self.column}_high"]
+
+    def on_scale(self, values: Any) -> Any:
+        """From 0 to 1, to the user's scale."""
+        return self.low + values * (self.high - self.low)
 
 
 @dataclass
@@ -83,7 +103,7 @@ class Corpus:
         """Each clip's person, or its file where people are unknown, as whole numbers."""
         return np.unique([identity(clip) for clip in self.clips], return_inverse=True)[1]
 
-    def require_sound(self) -> None:
+    def validate(self) -> None:
         if self.errors:
             raise InputError("\n  ".join([f"{self.source} cannot be used as it is:", *self.errors]))
 

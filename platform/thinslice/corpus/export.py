@@ -1,20 +1,19 @@
 """Write tables in which text stays text when a spreadsheet opens them."""
 
-import csv
 import io
 import re
 from collections.abc import Sequence
 from pathlib import PurePath
-from typing import Any
-
-import pyarrow as pa
+from typing import TYPE_CHECKING, Any
 
 from thinslice import files
 from thinslice.corpus.cell_text import FORMULA_STARTS
 from thinslice.errors import InputError
 from thinslice.progress import printable_name
 
-Table = list[dict[str, Any]]
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
 PATH_COLUMNS = ("file", "audio")
 NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
@@ -30,46 +29,29 @@ def check_destination(place: str, sources: Sequence[str] = ()) -> None:
         raise InputError(f"Cannot write {place}: it is a folder, or lies where you may not write.")
 
 
-def write_table(place: str, table: Table) -> None:
+def write_table(place: str, table: "DataFrame") -> None:
     check_destination(place)
     files.write(place, table_bytes(table, PurePath(place).suffix.lower()))
 
 
-def table_bytes(table: Table, suffix: str = ".csv") -> bytes:
-    columns = list(dict.fromkeys(column for row in table for column in row))
-    table = [
-        {key: printable_name(cell) if isinstance(cell, str) else cell for key, cell in row.items()} for row in table
-    ]
-    buffer = io.BytesIO()
+def table_bytes(table: "DataFrame", suffix: str = ".csv") -> bytes:
+    """The `table` as a file with this `suffix`."""
+    table, buffer = table.map(lambda cell: printable_name(cell) if isinstance(cell, str) else cell), io.BytesIO()
     if suffix == ".parquet":
-        import pyarrow.parquet as pq
-
-        pq.write_table(pa.table({column: [row.get(column) for row in table] for column in columns}), buffer)
-        return buffer.getvalue()
-    grid = [[_inert("", column) for column in columns]]
-    grid += [[_inert(column, row.get(column)) for column in columns] for row in table]
+        return table.to_parquet(index=False)
+    table = table.round(6).apply(lambda cells: cells.map(lambda cell: _inert(cell, cells.name, suffix)))
+    table = table.rename(columns=lambda title: _inert(title, "", suffix))
     if suffix == ".xlsx":
-        import openpyxl
-
-        book = openpyxl.Workbook(write_only=True)
-        sheet = book.create_sheet()
-        for cells in grid:
-            sheet.append([NOT_XML.sub(_escaped, cell) if isinstance(cell, str) else cell for cell in cells])
-        book.save(buffer)
+        table.to_excel(buffer, sheet_name="Sheet", index=False, engine="openpyxl")
         return buffer.getvalue()
-    text = io.StringIO()
-    csv.writer(text, delimiter="\t" if suffix == ".tsv" else ",").writerows(grid)
-    return text.getvalue().encode("utf-8" if text.getvalue().isascii() else "utf-8-sig")  # Excel needs the mark
+    text = table.to_csv(sep="\t" if suffix == ".tsv" else ",", index=False, lineterminator="\r\n")
+    return text.encode("utf-8" if text.isascii() else "utf-8-sig")  # Excel needs the byte order mark
 
 
-def _escaped(character: re.Match[str]) -> str:
-    """As Office Open XML writes a character that XML cannot hold."""
-    return f"_x{ord(character[0]):04X}_"
-
-
-def _inert(column: str, value: Any) -> Any:
-    if isinstance(value, float):
-        return None if value != value else round(value, 6)
-    if isinstance(value, str) and value.startswith(FORMULA_STARTS):
-        return f"./{value}" if column in PATH_COLUMNS else f"'{value}"
-    return value
+def _inert(cell: Any, column: object, suffix: str) -> Any:
+    if not isinstance(cell, str):
+        return cell
+    if cell.startswith(FORMULA_STARTS) and not re.fullmatch(r"-\d+(\.\d+)?", cell):
+        cell = f"./{cell}" if column in PATH_COLUMNS else f"'{cell}"
+    # Office Open XML's escape for a character that XML cannot hold
+    return NOT_XML.sub(lambda found: f"_x{ord(found[0]):04X}_", cell) if suffix == ".xlsx" else cell

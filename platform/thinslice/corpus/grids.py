@@ -2,11 +2,13 @@
 
 import csv
 import io
+import os
 import re
 import zipfile
 from collections.abc import Callable, Iterable
 from itertools import islice
 from pathlib import PurePath
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import charset_normalizer
 import pyarrow as pa
@@ -19,15 +21,42 @@ from thinslice.corpus.paths import MEDIA_SUFFIXES
 from thinslice.corpus.workbooks import read_workbook
 from thinslice.errors import InputError
 
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", *WORKBOOKS)
 TITLE_ROWS = 30
+FRAME = "DataFrame"
 
 IsHeader = Callable[[list[str]], bool]
+TableSource: TypeAlias = "files.Place | DataFrame"
 
 
-def read_grids(place: str, is_header: IsHeader) -> dict[str, Grid]:
+def is_frame(source: object) -> bool:
+    return hasattr(source, "itertuples")
+
+
+def place_of(source: TableSource) -> str:
+    """A DataFrame counts as a table in the working folder, so its relative paths start there."""
+    return files.absolute(FRAME if is_frame(source) else source)
+
+
+def as_sources(given: "TableSource | Iterable[TableSource]") -> list[TableSource]:
+    return [given] if isinstance(given, str | os.PathLike) or is_frame(given) else list(given)
+
+
+def frame_cells(frame: Any) -> list[list[Any]]:
+    """The header and the rows, with an index that has a name. What is missing is None."""
+    frame = frame.reset_index([name for name in frame.index.names if name is not None and name not in frame])
+    return [list(frame.columns), *frame.astype(object).where(frame.notna(), None).values.tolist()]
+
+
+def read_grids(source: TableSource, is_header: IsHeader) -> dict[str, Grid]:
     """Each sheet's cells, by its name for messages. `is_header` tells which separator a text file has."""
+    if is_frame(source):
+        return {FRAME: [list(map(cell_text, row)) for row in frame_cells(source)]}
+    place = place_of(source)
     name, suffix = PurePath(place).name, PurePath(place).suffix.lower()
     if not files.is_file(place):
         raise InputError(f"There is no file {place}.")

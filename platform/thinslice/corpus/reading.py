@@ -11,15 +11,16 @@ from typing import Any
 import numpy as np
 
 from thinslice import files
-from thinslice.config.typed import nearest
+from thinslice.config.reading import nearest
+from thinslice.corpus.cell_text import cell_text
 from thinslice.corpus.cells import RESERVED, read_description
 from thinslice.corpus.checks import check_clips, check_columns, check_raters, unread_passages
 from thinslice.corpus.clips import BIG_FIVE, Clip, Corpus, Trait, person_id
+from thinslice.corpus.grids import TableSource, frame_cells, is_frame, place_of
 from thinslice.corpus.layouts import read_folder
 from thinslice.corpus.paths import Finder
 from thinslice.corpus.tables import Sheet, column_names, left_out_notes, number, plain, read_sheets, unify_raters
 from thinslice.errors import InputError
-from thinslice.files import Place
 from thinslice.progress import some
 
 SPELLINGS = {"extroversion": "extraversion", "openness_to_experience": "openness"}
@@ -38,10 +39,11 @@ class _Entry:
     others: dict[str, str] = field(default_factory=dict)
     ratings: dict[str, list[float]] = field(default_factory=dict)
     varying: set[str] = field(default_factory=set)  # other columns whose value differs between the rows
+    rows: list[tuple[int, dict[str, str]]] = field(default_factory=list)
 
 
 def read_corpus(
-    source: Place,
+    source: TableSource,
     traits: Sequence[str] = (),
     scale: Scale | None = None,
     *,
@@ -52,15 +54,15 @@ def read_corpus(
 
     `known` names traits that are read where the table has them.
     """
-    place, traits = files.absolute(source), traits.split(",") if isinstance(traits, str) else traits
+    place, traits = place_of(source), traits.split(",") if isinstance(traits, str) else traits
     if scale is not None and np.shape(scale) != (2,):
         raise InputError(f"The scale must be a pair, such as (1, 5), not {scale!r}.")
-    if not files.exists(place):
+    if not is_frame(source) and not files.exists(place):
         raise InputError(f"There is no table or folder {place}.")
-    if files.is_folder(place):
+    if not is_frame(source) and files.is_folder(place):
         sheets, folder, scale = read_folder(place), place, None
     else:
-        sheets = read_sheets(place, lambda row: "file" in column_names(row), "a `file` column")
+        sheets = read_sheets(source, lambda row: "file" in column_names(row), "a `file` column")
         folder = posixpath.dirname(place)
     titles = {column: title for sheet in sheets for column, title in sheet.titles.items()}
     columns = (
@@ -73,9 +75,14 @@ def read_corpus(
     entries, faults, repeated = _gather(sheets, columns, finder)
     if not entries and not faults:
         raise InputError(f"{place} has a header but no rows.")
+    originals = frame_cells(source) if is_frame(source) and not labelled else []
+    cells = [{} if labelled else _other_cells(entry, titles, originals) for entry in entries]
     corpus = Corpus(
         source=place,
-        clips=[Clip(**entry.description) for entry in entries],
+        clips=[
+            Clip.described(**entry.description, cells=own, row=entry.rows[0][0])
+            for entry, own in zip(entries, cells, strict=True)
+        ],
         traits=list(columns.values()),
         ratings=[{rater: np.array(values) for rater, values in entry.ratings.items()} for entry in entries],
         labels=np.array([_mean(entry.ratings) for entry in entries]).reshape(len(entries), len(columns)),
@@ -95,6 +102,17 @@ def read_corpus(
     if sheets and sheets[0].skipped:
         corpus.warnings.append(f"Not read, for lack of a `file` column: {'; '.join(sheets[0].skipped)}.")
     return corpus
+
+
+def _other_cells(entry: _Entry, titles: dict[str, str], originals: list[list[Any]]) -> dict[str, Any]:
+    """Those in which a clip's rows agree. `originals` are a DataFrame's own values, which keep their types."""
+    row_number, first = entry.rows[0]
+    typed = dict(zip(map(cell_text, originals[0]), originals[row_number + 1], strict=True)) if originals else {}
+    return {
+        title: typed.get(title, first.get(column)) if len({row.get(column) for _, row in entry.rows}) == 1 else None
+        for column, title in titles.items()
+        if column not in ("file", "start", "end")
+    }
 
 
 def _trait_columns(titles: dict[str, str], named: Sequence[str], scale: Scale) -> dict[str, Trait]:
@@ -139,6 +157,7 @@ def _gather(
             description = _locate(row["file"], read_description(row, complain), find)
             key = tuple(description.get(part) or None for part in ("file", "start", "end", "audio", "face_region"))
             entry = entries.setdefault(key, _Entry(description))
+            entry.rows.append((row_number, row))
             for column, value in description.items():
                 known = entry.description.setdefault(column, value)
                 if column != "name" and known != value and person_id(str(known)) != person_id(str(value)):

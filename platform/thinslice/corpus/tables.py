@@ -11,26 +11,16 @@ from urllib.parse import urlsplit
 from thinslice.corpus.cell_text import NO_VALUE
 from thinslice.corpus.clips import person_id
 from thinslice.corpus.exclusions import exclusions
-from thinslice.corpus.grids import TITLE_ROWS, IsHeader, read_grids
+from thinslice.corpus.grids import FRAME, TITLE_ROWS, IsHeader, TableSource, place_of, read_grids
 from thinslice.corpus.paths import MEDIA_SUFFIXES
 from thinslice.errors import InputError
 from thinslice.progress import some
 
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "\N{EN DASH}", "\N{EM DASH}", "."}
+JUDGES = ("coder", "coder_id", "judge", "judge_id", "annotator", "observer")
 OTHER_NAMES = {
     "file": ("filename", "file_name"),
-    "rater": (
-        "rater_id",
-        "raterid",
-        "rater_name",
-        "coder",
-        "coder_id",
-        "judge",
-        "judge_id",
-        "annotator",
-        "observer",
-        "workerid",
-    ),
+    "rater": ("rater_id", "raterid", "rater_name", "workerid", *JUDGES),
 }
 
 
@@ -38,7 +28,7 @@ OTHER_NAMES = {
 class Sheet:
     name: str  # for messages
     titles: dict[str, str]  # each column's name as it was written, by its plain name
-    rows: list[tuple[int, dict[str, str]]]  # the row's number as a spreadsheet shows it, and its cells
+    rows: list[tuple[int, dict[str, str]]]  # the row's number as a spreadsheet or `iloc` has it, and its cells
     skipped: list[str] = field(default_factory=list)  # the file's sheets that hold something, but no header
     left_out: list[tuple[int, str]] = field(default_factory=list)  # rows that are no ratings, each with the reason
 
@@ -69,9 +59,9 @@ def number(cell: str, highest: float = 1.0) -> float:
     return value / 100 if text.endswith("%") and highest <= 1 else value
 
 
-def read_sheets(place: str, is_header: IsHeader, wanted: str) -> list[Sheet]:
+def read_sheets(source: TableSource, is_header: IsHeader, wanted: str) -> list[Sheet]:
     """Read each sheet of a file that has a header; `wanted` says what a header holds, for the error."""
-    name, grids = PurePath(place).name, read_grids(place, is_header)
+    name, grids = PurePath(place_of(source)).name, read_grids(source, is_header)
     sheets = [sheet for title, grid in grids.items() if (sheet := _sheet(title, grid, is_header))]
     if not sheets:
         first = next((row for grid in grids.values() for row in grid if any(row)), None)
@@ -129,7 +119,7 @@ def _sheet(name: str, grid: list[list[str]], is_header: IsHeader) -> Sheet | Non
             raise InputError(f"{name}, row {top + 1}: the column '{header[position]}' is there twice.")
     width = max(position for position, title in enumerate(header) if title) + 1
     rows = []
-    for row_number, cells in enumerate(grid[top + 1 :], top + 2):
+    for row_number, cells in enumerate(grid[top + 1 :], top if name == FRAME else top + 2):
         if any(cells[len(header) :]):
             raise InputError(
                 f"{name}, row {row_number}: there are more cells than the header's {width}. "

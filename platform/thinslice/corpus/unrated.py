@@ -2,27 +2,29 @@
 
 import os
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Iterable
+from typing import TypeAlias
 
 import numpy as np
 
 from thinslice import files
 from thinslice.corpus.clips import Clip, Corpus
-from thinslice.corpus.grids import SUFFIXES
+from thinslice.corpus.grids import SUFFIXES, TableSource, as_sources, is_frame, place_of
 from thinslice.corpus.layouts import is_known_layout
 from thinslice.corpus.paths import recordings_in
 from thinslice.corpus.reading import read_corpus
 from thinslice.errors import InputError
-from thinslice.files import Place
 from thinslice.progress import count, printable_name, say, some
 
+Paths: TypeAlias = "TableSource | Iterable[TableSource]"
 
-def unlabelled_corpus(source: Place) -> Corpus:
+
+def unlabelled_corpus(source: TableSource) -> Corpus:
     """A table, a known corpus, or any folder of recordings."""
-    place = files.absolute(source)
-    if not files.is_folder(place) or is_known_layout(place):
-        corpus = read_corpus(place, labelled=False)
-        corpus.require_sound()
+    place = place_of(source)
+    if is_frame(source) or not files.is_folder(place) or is_known_layout(place):
+        corpus = read_corpus(source, labelled=False)
+        corpus.validate()
         for warning in corpus.warnings:
             say(warning)
         return corpus
@@ -30,18 +32,18 @@ def unlabelled_corpus(source: Place) -> Corpus:
     return Corpus(place, clips, [], [{} for _ in clips], np.empty((len(clips), 0)), {}, has_people=False)
 
 
-def clips_to_score(paths: Sequence[Place]) -> list[Clip]:
+def clips_to_score(paths: Paths) -> list[Clip]:
     clips = []
-    for path in (os.fspath(path) for path in paths):
-        place = files.absolute(path)
-        if files.is_folder(place):
-            clips += _folder_clips(place, path)
-        elif not files.exists(place):
-            raise InputError(f"There is no file or folder {path}.")
-        elif place.lower().endswith(SUFFIXES):
-            clips += unlabelled_corpus(place).clips
+    for source in as_sources(paths):
+        place = place_of(source)
+        if is_frame(source) or (files.is_file(place) and place.lower().endswith(SUFFIXES)):
+            clips += unlabelled_corpus(source).clips
+        elif files.is_folder(place):
+            clips += _folder_clips(place, os.fspath(source))
+        elif files.exists(place):
+            clips.append(Clip(place, printable_name(os.fspath(source))))
         else:
-            clips.append(Clip(place, printable_name(path)))
+            raise InputError(f"There is no file or folder {source}.")
     if not clips:
         raise InputError("Name at least one file, folder or table to score.")
     return clips

@@ -3,13 +3,13 @@
 import tempfile
 
 import numpy as np
+from pandas import DataFrame
 
 from thinslice import files
-from thinslice.corpus.export import Table, write_table
+from thinslice.corpus.export import write_table
 from thinslice.demo.media import Looks, portrait, voice, write_video
 from thinslice.scratch import scratch_folder
 
-FOLDER = "demo-1"  # in the home; other clips need another name
 FPS = 6
 PLANTED = {
     "extraversion": "audio",  # pitch
@@ -36,7 +36,7 @@ def generate(folder: str, people: int = 60, clips: int = 2, seconds: float = 4.0
     if files.exists(table):
         return table
     random = np.random.default_rng(seed)
-    rows: Table = []
+    rows = []
     with tempfile.NamedTemporaryFile(suffix=".mp4", dir=scratch_folder()) as draft:
         for person in range(people):
             own = random.uniform(0.1, 0.9, len(PLANTED))
@@ -70,12 +70,8 @@ def generate(folder: str, people: int = 60, clips: int = 2, seconds: float = 4.0
                         "language": "en",
                     }
                 )
-    write_table(table, rows)
+    write_table(table, DataFrame(rows))
     return table
-
-
-def is_generated(table: str) -> bool:
-    return table.endswith(f"/{FOLDER}/demo.csv")
 
 
 def _transcript(random: np.random.Generator, openness: float, humility: float) -> str:
