@@ -31,15 +31,19 @@ from support import (
 import thinslice
 from thinslice.config.recipe import load_recipe
 from thinslice.corpus.reading import read_corpus
-from thinslice.features.recording import Sound
-from thinslice.features.resolve import resolve
-from thinslice.features.spec import Extraction, Row
-from thinslice.features.speech import spoken_words
+from thinslice.features.audio import Waveform
+from thinslice.features.catalog import resolve
+from thinslice.features.extractor import FaceDetector, Row
+from thinslice.features.face import Faces
+from thinslice.features.text import Transcript
+from thinslice.features.whisper import spoken_words
+from thinslice.media.recording import Sound
 from thinslice.models import hub, sources
+from thinslice.notes import Code
 from thinslice.store.examples import Examples
 from thinslice.store.home import Home
 from thinslice.store.shards import read_index, read_rows, write_shard
-from thinslice.workflows.training import prepare_for_training
+from thinslice.workflows.training import training_set
 
 FAST = {"config": "paper-joint", "set": CASCADE}
 
@@ -83,9 +87,7 @@ def test_training_names_the_clips_with_neither_words_nor_a_face(corpus, home, tr
     table = write_csv(
         tmp_path / "t.csv", [rows_of(corpus)[0] | {"file": noise, "transcript": ""}, *rows_of(corpus)[1:]]
     )
-    prepare_for_training(
-        read_corpus(table), load_recipe("joint", SMALL), Home.at(shutil.copytree(home, tmp_path / "h"))
-    )
+    training_set(read_corpus(table), load_recipe("joint", SMALL), Home.at(shutil.copytree(home, tmp_path / "h")))
     assert f"no words or face, was found in 1 clip, used as rated: {noise}." in capsys.readouterr().err
 
 
@@ -111,16 +113,16 @@ def test_pandas_and_duckdb_read_the_shards(corpus, home, trained):
 
 @pytest.mark.parametrize(("config", "changes"), [("joint", SMALL), ("paper-joint", CASCADE), ("paper-gram", {})])
 def test_features_at_predict_time_equal_those_in_the_shards(corpus, home, trained, config, changes):
-    prepared = run_of(corpus, home, config, changes).prepared
+    prepared = run_of(corpus, home, config, changes).data
     clip, stored = prepared.corpus.clips[3], Examples(prepared.locations)[3]
-    fresh = features(clip.file, prepared.extraction, transcript=clip.transcript, language=clip.language)
-    for modality, feature in prepared.extraction.inputs.items():
+    fresh = features(clip.file, prepared.extractors.values(), transcript=clip.transcript, language=clip.language)
+    for modality, extractor in prepared.extractors.items():
         for field in dataclasses.fields(Row):
-            np.testing.assert_equal(getattr(fresh[feature], field.name), getattr(stored[modality], field.name))
+            np.testing.assert_equal(getattr(fresh[extractor.kind], field.name), getattr(stored[modality], field.name))
 
 
 def test_streamed_rows_equal_those_in_memory_and_memory_is_capped(corpus, home):
-    locations = run_of(corpus, home, "paper-gram", {}).prepared.locations
+    locations = run_of(corpus, home, "paper-gram", {}).data.locations
     whole, streamed = Examples(locations, 1e9), Examples(locations, 100_000)
     for position in np.random.default_rng(0).permutation(len(locations)):
         np.testing.assert_equal(streamed[position]["audio"].values, whole[position]["audio"].values)
@@ -138,6 +140,8 @@ def test_rows_come_back_from_a_shard_as_they_went_in(tmp_path, seed):
             else None,
             summary=random.normal(size=7).astype(np.float32) if n % 2 else None,
             images=[random.bytes(9) for _ in range(n % 4)],
+            notes=[Code.TURNED(lying="upside down"), Code.SECOND_FACE()][: n % 3],
+            times=random.random((n, 2)).astype(np.float32) if n else None,
             text="=é\n" * n,
         )
         for n in range(random.integers(1, 12))
@@ -149,8 +153,8 @@ def test_rows_come_back_from_a_shard_as_they_went_in(tmp_path, seed):
 
 
 def test_the_detector_is_part_of_the_key():
-    cascade, yunet = (Extraction({"audio": "logmel", "face": "faces"}, {}, weights) for weights in (b"", b"weights"))
-    assert cascade.folder("faces") != yunet.folder("faces") and cascade.folder("logmel") == yunet.folder("logmel")
+    cascade, yunet = (Faces(detector=FaceDetector.of(weights)) for weights in (b"", b"weights"))
+    assert cascade.folder != yunet.folder
 
 
 def test_a_face_model_that_is_none_is_refused(corpus, tmp_path):
@@ -174,19 +178,14 @@ def test_an_encoder_in_a_folder_is_keyed_by_its_weights(tmp_path):
         resolve(load_recipe("joint", CASCADE | {"face.encoder": name}), ["face"])
         for name in (str(tmp_path / "own"), hub.name)
     )
-    np.testing.assert_equal(*(features(path, extraction)["face_states"].summary for extraction in (own, theirs)))
-    assert own.sources["face"].revision != hub.revision and len(hub.revision) == 40
+    np.testing.assert_equal(*(features(path, named.values())["face_states"].summary for named in (own, theirs)))
+    assert own["face"].encoder.revision != hub.revision and len(hub.revision) == 40
     with pytest.raises(thinslice.InputError, match="For audio, use one of"):
         sources.pin(hub.name, "audio")
 
 
-TRANSCRIBER = Extraction({"text": "transcript"}, {"speech": None})
-
-
-def transcript(path, model="openai/whisper-base"):
-    return features(path, dataclasses.replace(TRANSCRIBER, sources={"speech": sources.pin(model, "speech")}))[
-        "transcript"
-    ]
+def transcript(path, model="openai/whisper-base", **description):
+    return features(path, [Transcript(speech=sources.pin(model, "speech"))], **description)["transcript"]
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -215,10 +214,15 @@ def test_real_speech_is_transcribed_in_its_language_and_past_30_seconds(tmp_path
     french = transcript(DATA / "sspnet/Audio_clips/cut_feb0101-guest-1-5.wav")  # it starts in the middle of a word
     assert french.language == "fr" and "ancien président" in french.text
     clips = sorted((DATA / "first-impressions/clips").iterdir())
-    waves = [features(clip, Extraction({"audio": "waveform"}, {}))["waveform"].values[:, 0] / 32768 for clip in clips]
+    waves = [features(clip, [Waveform()])["waveform"].values[:, 0] / 32768 for clip in clips]
     row = transcript(write_media(tmp_path / "a.flac", sounds=[np.concatenate(waves)], audio="flac"))
     assert row.seconds > 39 and row.language == "en"
     assert all(words in row.text for words in ("hard workout", "another video", "Christmas", "question was from"))
+    starts = dict(zip(row.text.split(), row.times[:, 0], strict=True))
+    first, second = np.cumsum([len(wave) / 16_000 for wave in waves])[:2]
+    assert (np.diff(row.times[:, 0]) >= 0).all() and row.times.max() <= row.seconds + 0.1
+    assert next(time for word, time in starts.items() if "workout" in word) < first
+    assert second < next(time for word, time in starts.items() if "question" in word)
 
 
 @pytest.mark.parametrize(
@@ -237,6 +241,6 @@ def test_speech_after_music_is_kept(caption, words):
 def test_speech_with_more_tokens_than_the_limit_is_transcribed_to_its_end(monkeypatch):
     path = DATA / "sspnet/Audio_clips/cut_feb0101-guest-1-5.wav"
     whole = transcript(path).text
-    monkeypatch.setattr("thinslice.features.speech.MAX_TOKENS", 30)
+    monkeypatch.setattr("thinslice.features.whisper.MAX_TOKENS", 30)
     assert len(hub.tokenizer(sources.pin("openai/whisper-base", "speech")).encode(whole)) > 40
     assert len(transcript(path).text) > 0.85 * len(whole)

@@ -9,13 +9,16 @@ import av
 import cv2
 import numpy as np
 import pytest
-from support import DATA, PLAIN, features, needs_data, speech, stills, wait_until, write_media
+from support import DATA, features, needs_data, speech, stills, wait_until, write_media
 
 from thinslice.demo.media import Looks, draw_face, portrait
 from thinslice.errors import Transient
-from thinslice.features.decoder import Decoder
-from thinslice.features.recording import Request
-from thinslice.features.spec import Extraction, why_unusable
+from thinslice.features.audio import LogMel, Mfcc
+from thinslice.features.extractor import FaceDetector, why_unusable
+from thinslice.features.face import Faces
+from thinslice.media.decoder import Decoder
+from thinslice.media.recording import Request
+from thinslice.notes import Code
 
 OTHER = Looks(skin=(170, 120, 90), hair=(20, 20, 20), shirt=(170, 40, 40), smile=0.0)
 SOUND = speech()
@@ -61,9 +64,7 @@ def test_mfccs_in_blocks_equal_torchaudios_of_the_whole(tmp_path):
     static = torchaudio.transforms.MFCC(16_000, 13, log_mels=True, melkwargs=mel)(torch.from_numpy(sound))
     slope = torchaudio.functional.compute_deltas(static)
     expected = torch.cat([static, slope, torchaudio.functional.compute_deltas(slope)]).T
-    np.testing.assert_allclose(
-        features(path, Extraction({"audio": "mfcc"}, {}))["mfcc"].values, expected, atol=0.01, rtol=2e-3
-    )
+    np.testing.assert_allclose(features(path, [Mfcc()])["mfcc"].values, expected, atol=0.01, rtol=2e-3)
 
 
 VIDEOS = {
@@ -104,7 +105,7 @@ VIDEOS = {
 @pytest.mark.parametrize("kind", VIDEOS)
 def test_videos(plain, tmp_path, kind):
     rows = features(write_media(tmp_path / "a.mp4", **VIDEOS[kind]()))
-    assert (len(rows["faces"].images), rows["faces"].note, rows["logmel"].problem) == (9, "", "no audio track")
+    assert (len(rows["faces"].images), rows["faces"].note, rows["logmel"].why) == (9, "", "no audio track")
     assert distance(rows, plain) < 12
 
 
@@ -187,7 +188,7 @@ SOUNDS = {
 @pytest.mark.parametrize("name", SOUNDS)
 def test_sounds(plain, tmp_path, name):
     rows = features(write_media(tmp_path / name, **{"sounds": [SOUND]} | SOUNDS[name]))
-    assert (rows["faces"].problem, rows["logmel"].note) == ("no video track", "")
+    assert (rows["faces"].why, rows["logmel"].note) == ("no video track", "")
     assert rows["logmel"].seconds == pytest.approx(3, abs=0.1)
     assert np.abs(spectrum(rows) - spectrum(plain)).mean() < 0.2
 
@@ -205,7 +206,7 @@ def test_a_gap_in_the_audio_is_silence(tmp_path):
         tmp_path / "a.mkv", sounds=[SOUND], audio="flac", audio_times=lambda time: time + 2 * (time > 1.4)
     )
     assert features(path)["logmel"].seconds == pytest.approx(5, abs=0.1)
-    assert features(path, start=1.8, end=3.2)["logmel"].problem == "the audio is silent"
+    assert features(path, start=1.8, end=3.2)["logmel"].why == "the audio is silent"
 
 
 def call(second_from=0.0, second_until=6.0, first_from=0.0):
@@ -247,7 +248,7 @@ def test_columns_select_the_rated_person(plain, tmp_path):
         assert (len(rows["faces"].images), rows["faces"].note, round(rows["logmel"].seconds, 1)) == (9, "", 3)
         assert distance(rows, plain) < 12 and np.abs(spectrum(rows) - spectrum(plain)).mean() < 0.2
     wrong = features(tracks, audio="track 3")
-    assert wrong["logmel"].problem == "it has no audio track 3: there are 2" and not wrong["faces"].problem
+    assert wrong["logmel"].why == "it has no audio track 3: there are 2" and not wrong["faces"].why
 
 
 def test_a_late_passage_is_found_by_seeking(plain, tmp_path):
@@ -257,7 +258,7 @@ def test_a_late_passage_is_found_by_seeking(plain, tmp_path):
     rows = features(path, start=20.0)
     assert distance(rows, plain) < 12 and np.abs(spectrum(rows) - spectrum(plain)).mean() < 0.2
     assert "ends at 23" in features(path, start=20.0, end=90.0)["logmel"].note
-    assert "after" in features(path, start=30.0)["logmel"].problem
+    assert "after" in features(path, start=30.0)["logmel"].why
 
 
 @pytest.mark.parametrize(
@@ -347,7 +348,7 @@ def test_a_thousand_corruptions_give_features_or_a_reason(tmp_path):
         content[: random.integers(1, len(content)) if seed % 3 == 0 else None].tofile(tmp_path / "corrupt")
         rows = features(tmp_path / "corrupt")
         assert "hung" not in why_unusable(rows)
-        if not rows["logmel"].problem:
+        if not rows["logmel"].why:
             assert np.isfinite(rows["logmel"].values).all()
             usable += 1
     assert 200 < usable < 1000
@@ -356,7 +357,7 @@ def test_a_thousand_corruptions_give_features_or_a_reason(tmp_path):
 @needs_data
 @pytest.mark.parametrize("turns", range(4))
 def test_yunet_turns_a_real_face_upright(tmp_path, turns):
-    yunet = Extraction(PLAIN.inputs, {}, (DATA / "models/yunet_s_640_640.onnx").read_bytes())
+    yunet = [LogMel(), Faces(detector=FaceDetector.of((DATA / "models/yunet_s_640_640.onnx").read_bytes()))]
     with av.open(DATA / "media/talking-head-bbaf2n.mpg") as container:
         frames = [np.rot90(frame.to_ndarray(format="rgb24"), turns) for frame in container.decode(video=0)][:12]
     row = features(write_media(tmp_path / "a.mp4", frames), yunet)["faces"]
@@ -365,12 +366,12 @@ def test_yunet_turns_a_real_face_upright(tmp_path, turns):
 
 @needs_data
 def test_the_real_files_that_break_decoders():
-    yunet = Extraction(PLAIN.inputs, {}, (DATA / "models/yunet_s_640_640.onnx").read_bytes())
+    yunet = [LogMel(), Faces(detector=FaceDetector.of((DATA / "models/yunet_s_640_640.onnx").read_bytes()))]
     for path in sorted((DATA / "media").iterdir()):
         rows = features(path, yunet)
         with av.open(path) as container:
-            assert bool(container.streams.audio) == (rows["logmel"].problem != "no audio track")
-        assert not any(row.unreadable or "short" in row.note for row in rows.values())
+            assert bool(container.streams.audio) == (rows["logmel"].why != "no audio track")
+        assert not any(row.has(Code.UNREADABLE, Code.TRANSIENT) or "short" in row.note for row in rows.values())
         assert bool(rows["faces"].images) == path.name.startswith(("talking", "two-faces", "data-streams"))
         assert ("second face" in rows["faces"].note) == (path.name == "two-faces.mp4")
-    assert features(DATA / "media/cover-art.mp3")["faces"].problem == "no video track"
+    assert features(DATA / "media/cover-art.mp3")["faces"].why == "no video track"

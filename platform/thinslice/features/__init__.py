@@ -1,1 +1,1 @@
-"""File to arrays. Training, `predict` and the served model all come through `extract`."""
+"""One dataclass for each extractor. Training, `predict` and the served model all come through `extract`."""

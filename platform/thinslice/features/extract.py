@@ -1,26 +1,21 @@
 """The one path from a file to its features: `decode_all`, which needs a CPU, then `encode`, which can use a GPU."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
-
-import numpy as np
 
 from thinslice import files
 from thinslice.corpus.clips import Clip
 from thinslice.errors import Transient, Unreadable
-from thinslice.features.decoder import Decoder
-from thinslice.features.recording import FULL_SCALE, Recording, Request, evenly
-from thinslice.features.spec import MODALITY, Extraction, Row
+from thinslice.features.extractor import Extractor, Row
+from thinslice.features.face import Still
+from thinslice.media.decoder import Decoder
+from thinslice.media.recording import Recording, Request
+from thinslice.notes import Code
 
-VIEWS = {"faces": ("faces",), "face_states": ("head", "body"), "still": ("still",)}
-SECOND_FACE = "a second face recurs"
-NO_SPEECH = "no speech"
-THUMBNAILS = 4
-
-Decoded = tuple[Recording | Unreadable, Recording | Unreadable]  # what was heard, and what was seen
+Decoded = tuple[Recording | Unreadable, Recording | Unreadable]  # the sound's, and the pictures'
 
 
 @dataclass(frozen=True)
@@ -28,18 +23,13 @@ class Order:
     """A clip, and the features to make of it."""
 
     clip: Clip
-    features: tuple[str, ...]
-    transcript: Row | None = None  # one that is stored already
+    extractors: Sequence[Extractor]  # each after the one that it requires
+    stored: dict[Extractor, Row] = field(default_factory=dict)  # required rows that need not be made
 
-    @property
-    def needs_sound(self) -> bool:
-        modalities = {MODALITY[feature] for feature in self.features}
-        return "audio" in modalities or ("text" in modalities and not self.transcript)
 
-    @property
-    def needs_encoder(self) -> bool:
-        transcribed = "transcript" in self.features and not self.clip.transcript
-        return transcribed or any(feature.endswith("_states") for feature in self.features)
+def with_required(extractors: Iterable[Extractor]) -> list[Extractor]:
+    """Each once, and after the one that it requires."""
+    return list(dict.fromkeys(one for own in extractors for one in (own.requires, own) if one))
 
 
 @cache
@@ -47,117 +37,71 @@ def decoder() -> Decoder:
     return Decoder()
 
 
-def decode_all(extraction: Extraction, orders: Sequence[Order]) -> Iterator[Decoded]:
+def decode_all(orders: Sequence[Order]) -> Iterator[Decoded]:
     """Decode one clip ahead of the caller. The first starts at once, so it overlaps with loading the models."""
     pool = ThreadPoolExecutor(1)
-    coming = [pool.submit(_decode, extraction, order) for order in orders[:1]]
+    coming = [pool.submit(_decode, order) for order in orders[:1]]
 
     def results() -> Iterator[Decoded]:
         with pool:
             for position in range(len(orders)):
-                coming.extend(pool.submit(_decode, extraction, order) for order in orders[position + 1 : position + 2])
+                coming.extend(pool.submit(_decode, order) for order in orders[position + 1 : position + 2])
                 yield coming.pop(0).result()
 
     return results()
 
 
-def _decode(extraction: Extraction, order: Order) -> Decoded:
-    clip = order.clip
-    views = tuple(view for feature in order.features for view in VIEWS.get(feature, ()))
-    request = Request("", clip.start, clip.end, face_region=clip.face_region, detector=extraction.detector)
+def _decode(order: Order) -> Decoded:
+    clip, faces = order.clip, [own for own in order.extractors if own.crops]
+    needs_sound = any(own.modality != "face" and not own.requires for own in order.extractors)
+    request = Request(
+        "",
+        clip.segments,
+        audio=clip.audio if clip.audio_file == clip.file else "",
+        views=tuple(dict.fromkeys(view for own in faces for view in own.crops)),
+        still=any(isinstance(own, Still) for own in faces),
+        face_region=clip.face_region,
+        detector=faces[0].detector.weights if faces else b"",  # type: ignore[attr-defined]
+    )
 
-    def ask(place: str, sound: bool, views: tuple[str, ...]) -> Recording | Unreadable:
-        if not sound and not views:
+    def ask(place: str, sound: bool, pictures: bool) -> Recording | Unreadable:
+        if not sound and not pictures:
             return Recording()
-        audio = clip.audio if clip.audio_file == clip.file else ""
         try:
             with files.on_disk(place) as path:
-                return decoder()(dataclasses.replace(request, path=path, sound=sound, audio=audio, views=views))
+                return decoder()(dataclasses.replace(request, path=path, sound=sound, views=request.views * pictures))
         except Unreadable as problem:
             return problem
 
     if clip.audio_file == clip.file:
-        both = ask(clip.file, order.needs_sound, views)
-        if isinstance(both, Recording) or not (order.needs_sound and views):
+        both = ask(clip.file, needs_sound, bool(faces))
+        if isinstance(both, Recording) or not (needs_sound and faces):
             return both, both
-    # Sound and picture are stored under keys of their own, so neither may be blamed for a fault of the other.
-    return ask(clip.audio_file, order.needs_sound, ()), ask(clip.file, False, views)
+    # Sound and picture are stored under keys of their own, so a fault of one must not be stored for the other.
+    return ask(clip.audio_file, needs_sound, False), ask(clip.file, False, bool(faces))
 
 
-def encode(extraction: Extraction, order: Order, decoded: Decoded) -> dict[str, Row]:
-    """Each ordered feature's row."""
-    (heard, seen), rows, transcript = decoded, {}, order.transcript
-    for feature in order.features:
-        recording = seen if MODALITY[feature] == "face" else heard
-        if isinstance(recording, Unreadable):
-            rows[feature] = Row(problem=str(recording), unreadable=True, transient=isinstance(recording, Transient))
-        elif MODALITY[feature] == "audio":
-            rows[feature] = _audio(extraction, feature, recording)
-        elif MODALITY[feature] == "face":
-            rows[feature] = _face(extraction, feature, recording)
-        else:
-            transcript = transcript or _transcript(extraction, order.clip, recording)
-            rows[feature] = transcript if feature == "transcript" else _text_states(extraction, transcript)
-    if isinstance(heard, Recording) and heard.sound:
-        heard.sound.file.close()
-    return rows
+def encode(order: Order, decoded: Decoded) -> dict[Extractor, Row]:
+    """The row of each of the order's extractors."""
+    (audio, video), rows = decoded, dict(order.stored)
+    for extractor in order.extractors:
+        recording = video if extractor.modality == "face" else audio
+        row = rows[extractor] = _blank_row(extractor, order.clip, recording, rows)
+        if not row.problem:
+            extractor.extract(row, order.clip, recording if isinstance(recording, Recording) else Recording())
+    if isinstance(audio, Recording) and audio.sound:
+        audio.sound.file.close()
+    return {extractor: rows[extractor] for extractor in order.extractors}
 
 
-def _notes(*notes: str) -> str:
-    return "; ".join(filter(None, notes))
-
-
-# torch and transformers take seconds to import, so each function below imports only what its feature needs.
-
-
-def _audio(extraction: Extraction, feature: str, recording: Recording) -> Row:
-    sound, note = recording.sound, _notes(recording.damage, recording.sound_note)
-    row = Row(recording.sound_seconds, recording.no_sound, note=note)
-    if sound is None:
-        return row
-    row.sound_hash = recording.sound_hash
-    if feature == "waveform":
-        row.values = (sound.read(0, sound.samples) * FULL_SCALE).astype(np.int16)[:, None]
-    elif feature == "audio_states":
-        from thinslice.features.frozen import audio_states
-
-        row.values, row.summary = audio_states(extraction.sources["audio"], sound)
-    else:
-        from thinslice.features.spectra import log_mel, mfcc
-
-        row.values = mfcc(sound) if feature == "mfcc" else log_mel(sound)
-    return row
-
-
-def _face(extraction: Extraction, feature: str, recording: Recording) -> Row:
-    note = _notes(recording.damage, recording.picture_note, SECOND_FACE if recording.second_face else "")
-    row = Row(recording.video_seconds, recording.no_face, note=note)
-    if row.problem:
-        return row
-    row.images = recording.crops[VIEWS[feature][0]]
-    if feature == "face_states":
-        from thinslice.features.frozen import face_states
-
-        row.values, row.summary = face_states(extraction.sources["face"], recording.crops, recording.video_seconds)
-        row.images = evenly(row.images, THUMBNAILS)
-    return row
-
-
-def _transcript(extraction: Extraction, clip: Clip, recording: Recording) -> Row:
-    if clip.transcript:
-        return Row(recording.sound_seconds, text=clip.transcript, language=clip.language)
-    if recording.sound is None:
-        return Row(recording.sound_seconds, recording.no_sound)
-    from thinslice.features.frozen import transcribe
-
-    text, language = transcribe(extraction.sources["speech"], recording.sound, clip.language)
-    return Row(recording.sound_seconds, "" if text else NO_SPEECH, note=recording.damage, text=text, language=language)
-
-
-def _text_states(extraction: Extraction, transcript: Row) -> Row:
-    row = dataclasses.replace(transcript, text="")
-    if not row.problem:
-        from thinslice.features.frozen import text_states
-
-        row.values, row.summary = text_states(extraction.sources["text"], transcript.text, transcript.seconds)
-    return row
+def _blank_row(extractor: Extractor, clip: Clip, recording: Recording | Unreadable, rows: dict[Extractor, Row]) -> Row:
+    if extractor.requires:
+        return dataclasses.replace(rows[extractor.requires])
+    if isinstance(recording, Transient):
+        return Row(problem=Code.TRANSIENT(cause=str(recording)))
+    if isinstance(recording, Unreadable):
+        return Row(problem=Code.UNREADABLE(reason=str(recording)))
+    stream = recording.video if extractor.modality == "face" else recording.audio
+    needs_stream = not (extractor.modality == "text" and clip.transcript)
+    sound_hash = recording.sound_hash if extractor.modality == "audio" else ""
+    return Row(stream.seconds, stream.problem if needs_stream else None, list(stream.notes), sound_hash=sound_hash)

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 import torchaudio
 
-from thinslice.features.recording import RATE, Sound
+from thinslice.media.recording import RATE, Sound
 
 WINDOW, STEP = 400, 160
 BLOCK = 3000  # frames at a time

@@ -6,23 +6,25 @@ from typing import Any
 
 import av
 
-from thinslice.features.recording import Request
+from thinslice.media.recording import Request
+from thinslice.notes import Code, Note
 
 OGG_LARGEST_PAGE, OGG_HEADER, OGG_END_OF_STREAM = 65_307, 27, 0x04  # RFC 3533
 # Where the header gives the file's size. FFmpeg reports the duration of the bytes present instead.
 SIZE_FIELDS = {"wav": slice(4, 8), "w64": slice(16, 24)}
 
 
-def damage(container: Any, request: Request, reached: float, errors: int) -> str:
-    """What to tell the user, or nothing. The packets `reached` so many seconds, with so many decoding `errors`."""
-    expected = min(_stated_seconds(container, request.path), request.end or math.inf)
+def damage(container: Any, request: Request, reached: float, errors: int) -> list[Note]:
+    """A note, or none. The packets `reached` so many seconds, with so many decoding `errors`."""
+    end = request.span.end
+    expected = min(_stated_seconds(container, request.path), end)
     if reached < 0.95 * expected - 0.3:
-        return f"the file is cut short: {reached:.1f} s of {expected:.1f} s were used"
-    if request.end and reached < request.end - 1:
-        return f"the passage is cut short: the recording ends at {reached:.1f} s, not at {request.end:g} s"
-    if container.format.name == "ogg" and not request.end and not _ogg_is_closed(request.path):
-        return f"the file is cut short: its first {reached:.1f} s were used"
-    return "the file is damaged or cut short; what could be decoded was used" if errors else ""
+        return [Code.CUT_SHORT(used=reached, stated=expected)]
+    if reached + 1 < end < math.inf:
+        return [Code.PASSAGE_CUT_SHORT(used=reached, stated=end)]
+    if container.format.name == "ogg" and end == math.inf and not _ogg_is_closed(request.path):
+        return [Code.UNCLOSED(used=reached)]
+    return [Code.DAMAGED()] if errors else []
 
 
 def _stated_seconds(container: Any, path: str) -> float:

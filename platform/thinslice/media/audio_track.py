@@ -7,7 +7,7 @@ import av
 import numpy as np
 
 from thinslice.errors import Unreadable
-from thinslice.features.recording import FULL_SCALE, RATE, Request
+from thinslice.media.recording import FULL_SCALE, RATE, Request
 
 BLOCK = 5 * RATE
 SILENCE = 10 ** (-66 / 20)  # the level below which a tenth of a second holds nothing
@@ -27,6 +27,7 @@ class AudioTrack:
         self.clock = 0.0  # the time that the next frame should have
         self.position = 0  # samples since the first, written or not
         self.written = 0
+        self.cuts: list[tuple[int, float]] = []  # see `Sound`
         self.loudest = 0.0
         self.hasher = hashlib.sha256()
 
@@ -79,16 +80,23 @@ class AudioTrack:
         self._write(block @ (gains / np.abs(gains).sum()).astype(np.float32))
 
     def _write(self, samples: np.ndarray) -> None:
-        def index(time: float) -> int:
-            return max(0, round((time - (self.first or 0.0)) * RATE) - self.position)
-
-        start, end = self.request.start, self.request.end
-        kept = samples[index(start) if start else 0 : None if end is None else index(end)]
+        """Keep those of the next samples that lie in the request's segments."""
+        first = self.first or 0.0
+        for start, end in self.request.segments:
+            begin, stop = (np.clip((time - first) * RATE - self.position, 0, len(samples)) for time in (start, end))
+            begin = round(begin) if start else 0
+            self._keep(samples[begin : round(stop)], first + (self.position + begin) / RATE)
         self.position += len(samples)
-        self.written += len(kept)
-        if len(kept) >= RATE // 10:
-            tenths = kept[: len(kept) // (RATE // 10) * (RATE // 10)].reshape(-1, RATE // 10)
+
+    def _keep(self, samples: np.ndarray, time: float) -> None:
+        if len(samples) and (
+            not self.cuts or abs(self.cuts[-1][1] + (self.written - self.cuts[-1][0]) / RATE - time) > 0.001
+        ):
+            self.cuts.append((self.written, time))
+        self.written += len(samples)
+        if len(samples) >= RATE // 10:
+            tenths = samples[: len(samples) // (RATE // 10) * (RATE // 10)].reshape(-1, RATE // 10)
             self.loudest = max(self.loudest, float(tenths.std(axis=1).max()))
-        pcm = (kept * FULL_SCALE).round().clip(-FULL_SCALE, FULL_SCALE - 1).astype(np.int16).tobytes()
+        pcm = (samples * FULL_SCALE).round().clip(-FULL_SCALE, FULL_SCALE - 1).astype(np.int16).tobytes()
         self.hasher.update(pcm)
         self.out.write(pcm)

@@ -1,4 +1,4 @@
-"""Follow the faces of a video, and keep the crops of the main one."""
+"""Track the faces of a video, and keep the crops of the main one."""
 
 import math
 from dataclasses import dataclass, field
@@ -6,31 +6,15 @@ from dataclasses import dataclass, field
 import cv2
 import numpy as np
 
-from thinslice.features.detectors import Detector, Face
+from thinslice.media.detectors import Detector, Face
+from thinslice.media.recording import Crop, View
 
 SEARCH_SIDE = 320  # finds as many faces as the full picture does, in a tenth of the time
 FULL_SEARCH_EVERY = 3  # pictures; between them a detector may look only near the last face
 SAME_PERSON = 0.68  # the largest `Track.distance` that continues a track
-NEW_LOOK, MAX_LOOKS = 0.3, 16
+NOVEL, GALLERY_SIZE = 0.3, 16  # a histogram joins a track's gallery if it lies so far from the others
 MAX_TRACKS = 12
 SMALLEST_FACE = 1 / 30  # of the picture's longer side; anything less is a thumbnail or a poster
-
-
-@dataclass(frozen=True)
-class View:
-    """A square around a face."""
-
-    side: float  # in face sizes
-    below: float  # how far its centre lies under the face's, as a share of its side
-    pixels: int
-    most: int  # beyond this many, every other one is dropped, so memory stays bounded
-
-
-VIEWS = {
-    "faces": View(1.4, 0.0, 128, 2**20),
-    "head": View(1.4, 0.0, 112, 512),
-    "body": View(2.8, 0.14, 168, 512),
-}
 
 
 def crop(picture: np.ndarray, face: Face, view: View) -> np.ndarray:
@@ -59,48 +43,50 @@ def jpeg(picture: np.ndarray) -> bytes:
     return cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, 95])[1].tobytes()
 
 
-def _colours(picture: np.ndarray, face: Face) -> np.ndarray:
-    """The colours of hair and skin: enough to tell apart the few people of one video."""
-    patch = cv2.cvtColor(crop(picture, face, View(1.3, 0.0, 32, 0)), cv2.COLOR_BGR2YCrCb)
+def _histogram(picture: np.ndarray, face: Face) -> np.ndarray:
+    """The root of the colour histogram of hair and skin: enough to tell apart the few people of one video."""
+    patch = cv2.cvtColor(crop(picture, face, View(1.3, 0.0, 32)), cv2.COLOR_BGR2YCrCb)
     counts = cv2.calcHist([patch], [0, 1, 2], None, [8, 32, 32], [0, 256, 64, 192, 64, 192]).ravel()
     return np.sqrt(counts / max(counts.sum(), 1))
 
 
-def _unlike(looks: np.ndarray, colours: np.ndarray) -> float:
-    """The Hellinger distance to the nearest of some looks."""
-    return math.sqrt(max(0.0, 1 - float((looks @ colours).max())))
+def _hellinger(gallery: np.ndarray, histogram: np.ndarray) -> float:
+    """The Hellinger distance to the nearest histogram of a gallery."""
+    return math.sqrt(max(0.0, 1 - float((gallery @ histogram).max())))
 
 
 @dataclass
 class Track:
     face: Face
-    looks: np.ndarray  # (looks, colours): the latest, and some earlier ones, since light and pose change and come back
+    gallery: np.ndarray  # the latest histogram and some earlier ones, since light and pose change and come back
     seen: int = 0
-    weight: float = 0.0  # the sum of its sizes: the main face is there long, and near
-    crops: dict[str, list[bytes]] = field(default_factory=dict)
-    strides: dict[str, int] = field(default_factory=dict)
+    weight: float = 0.0  # the sum of its sizes: the main face is large and long on screen
+    crops: dict[View, list[Crop]] = field(default_factory=dict)
+    strides: dict[View, int] = field(default_factory=dict)
 
-    def distance(self, face: Face, colours: np.ndarray) -> float:
-        unlike = _unlike(self.looks, colours)
+    def distance(self, face: Face, histogram: np.ndarray) -> float:
+        appearance = _hellinger(self.gallery, histogram)
         moved = math.dist(face[:2], self.face[:2]) / max(face[2], self.face[2])
-        return unlike + 0.12 * min(moved, 2) + 0.25 * abs(math.log(face[2] / self.face[2]))
+        return appearance + 0.12 * min(moved, 2) + 0.25 * abs(math.log(face[2] / self.face[2]))
 
-    def add(self, picture: np.ndarray, face: Face, colours: np.ndarray, views: list[str]) -> None:
-        for name in views:
-            crops, stride = self.crops.setdefault(name, []), self.strides.setdefault(name, 1)
+    def add(self, picture: np.ndarray, time: float, face: Face, histogram: np.ndarray, views: tuple[View, ...]) -> None:
+        for view in views:
+            crops, stride = self.crops.setdefault(view, []), self.strides.setdefault(view, 1)
             if self.seen % stride == 0:
-                crops.append(jpeg(crop(picture, face, VIEWS[name])))
-            if len(crops) > VIEWS[name].most:
-                self.crops[name], self.strides[name] = crops[::2], 2 * stride
+                crops.append(Crop(time, jpeg(crop(picture, face, view))))
+            if len(crops) > view.most:
+                self.crops[view], self.strides[view] = crops[::2], 2 * stride
         earlier = (
-            self.looks if len(self.looks) < 2 or _unlike(self.looks[1:], self.looks[0]) > NEW_LOOK else self.looks[1:]
+            self.gallery
+            if len(self.gallery) < 2 or _hellinger(self.gallery[1:], self.gallery[0]) > NOVEL
+            else self.gallery[1:]
         )
-        self.face, self.looks = face, np.vstack([colours, earlier[: MAX_LOOKS - 1]])
+        self.face, self.gallery = face, np.vstack([histogram, earlier[: GALLERY_SIZE - 1]])
         self.seen, self.weight = self.seen + 1, self.weight + face[2] / max(picture.shape)
 
 
-class Follower:
-    def __init__(self, detector: Detector, views: list[str]) -> None:
+class FaceTracker:
+    def __init__(self, detector: Detector, views: tuple[View, ...]) -> None:
         self.detector, self.views = detector, views
         self.tracks: list[Track] = []
         self.pictures = 0
@@ -108,16 +94,16 @@ class Follower:
         self.near: Face | None = None
         self.shape: tuple[int, ...] = ()
 
-    def see(self, picture: np.ndarray) -> None:
+    def update(self, picture: np.ndarray, time: float) -> None:
         if picture.shape != self.shape:  # calls and browsers change the resolution with the bandwidth
             for track in self.tracks:
                 (x, y, size), down, across = track.face, len(picture) / self.shape[0], picture.shape[1] / self.shape[1]
                 track.face = x * across, y * down, size * math.sqrt(across * down)
             self.shape, self.near = picture.shape, None
         faces = self._detect(picture)
-        colours = [_colours(picture, face) for face in faces]
+        histogram = [_histogram(picture, face) for face in faces]
         pairs = sorted(
-            (track.distance(face, colours[f]), t, f)
+            (track.distance(face, histogram[f]), t, f)
             for t, track in enumerate(self.tracks)
             for f, face in enumerate(faces)
         )
@@ -127,9 +113,9 @@ class Follower:
                 matched[f] = t
         for f, face in enumerate(faces):
             if f not in matched:
-                self.tracks.append(Track(face, colours[f][None]))
-            self.tracks[matched.get(f, -1)].add(picture, face, colours[f], self.views)
-        if len(self.tracks) > MAX_TRACKS:  # keep the strongest, and give newcomers a chance
+                self.tracks.append(Track(face, histogram[f][None]))
+            self.tracks[matched.get(f, -1)].add(picture, time, face, histogram[f], self.views)
+        if len(self.tracks) > MAX_TRACKS:  # keep the tracks with the highest scores, and the newest
             older, newest = self.tracks[:-3], self.tracks[-3:]
             self.tracks = sorted(older, key=lambda track: -track.weight)[: MAX_TRACKS - 3] + newest
         self.pictures += 1
@@ -152,7 +138,7 @@ class Follower:
                 self.near = None
         return faces[:MAX_TRACKS]
 
-    def main(self) -> tuple[dict[str, list[bytes]], bool]:
+    def main(self) -> tuple[dict[View, list[Crop]], bool]:
         """The main face's crops by view, and whether a second face keeps coming back."""
         tracks = sorted(self.tracks, key=lambda track: -track.weight)
         # A face seen in a picture or two of many is a detector's mistake, or nobody that a rater judged.

@@ -1,7 +1,6 @@
 """One streaming pass over a file, with PyAV. Run it through `decoder`, which survives a crash or a hang."""
 
 import dataclasses
-import math
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -13,12 +12,13 @@ import numpy as np
 
 from thinslice.corpus.clips import MAX_SECONDS
 from thinslice.errors import Unreadable
-from thinslice.features.audio_track import SILENCE, AudioTrack
-from thinslice.features.damage import damage
-from thinslice.features.detectors import load_detector
-from thinslice.features.faces import VIEWS, Follower, jpeg, resized
-from thinslice.features.recording import RATE, SHORTEST, Recording, Request
-from thinslice.features.video_track import VideoTrack
+from thinslice.media.audio_track import SILENCE, AudioTrack
+from thinslice.media.damage import damage
+from thinslice.media.detectors import load_detector
+from thinslice.media.faces import FaceTracker, jpeg, resized
+from thinslice.media.recording import FPS, RATE, SHORTEST, Crop, Recording, Request
+from thinslice.media.video_track import VideoTrack
+from thinslice.notes import Code
 
 MAX_PIXELS = 8192 * 4608
 MAX_ERRORS = 1000
@@ -29,14 +29,14 @@ OPTIONS = {"format_whitelist": FORMATS, "protocol_whitelist": "none", "max_pixel
 TOO_LONG = f"it is longer than the limit of {MAX_SECONDS // 3600} hours"
 
 
-def decode(request: Request, sound: IO[bytes], alive: Callable[[], object]) -> Recording:
-    """Write the samples to `sound`, and call `alive` at each packet."""
+def decode(request: Request, sound: IO[bytes], heartbeat: Callable[[], object]) -> Recording:
+    """Write the samples to `sound`, and call `heartbeat` at each packet."""
     if not os.path.getsize(request.path) and os.path.isfile(request.path):
         raise Unreadable("the file is empty")
-    if request.views == ("still",):
+    if request.still:
         return _still(request)
     with _opened(request.path) as container:
-        return _read(container, request, sound, alive)
+        return _read(container, request, sound, heartbeat)
 
 
 @contextmanager
@@ -63,59 +63,66 @@ class _Nameless:
             return -1  # a damaged index points anywhere
 
 
-def _read(container: Any, request: Request, sound: IO[bytes], alive: Callable[[], object]) -> Recording:
+def _read(container: Any, request: Request, sound: IO[bytes], heartbeat: Callable[[], object]) -> Recording:
     declared = (container.duration or 0) / av.time_base
-    if min(declared, request.end or math.inf) - request.start > MAX_SECONDS:
+    start, end = request.span
+    if min(declared, end) - start > MAX_SECONDS:
         raise Unreadable(TOO_LONG)
     tracks: dict[int, AudioTrack | VideoTrack] = {}
     recording, audio, video = Recording(), None, None
     if request.sound and (stream := _audio_stream(container, request.audio)):
-        if (louder := _louder_stream(container, stream, request, alive)) is not stream:
+        if (louder := _louder_stream(container, stream, request, heartbeat)) is not stream:
             number = _audio_streams(container).index(stream := louder) + 1
-            recording.sound_note = f"audio track {number} was used, since the default track is silent"
+            recording.audio.notes.append(Code.OTHER_TRACK(number=number))
         tracks[stream.index] = audio = AudioTrack(request, sound)
     if request.views and (stream := _video_stream(container)):
         tracks[stream.index] = video = VideoTrack(request, stream)
-    errors, reached = _play(container, tracks, request, alive) if tracks else (0, declared)
+    errors, reached = _demux(container, tracks, request, heartbeat) if tracks else (0, declared)
     _take_sound(recording, audio)
-    _take_faces(recording, _upright(video, alive) if video else None)
+    _take_faces(recording, _upright(video, heartbeat) if video else None)
     if not tracks:
         return recording
-    if not (recording.sound_seconds or recording.video_seconds):
-        late = f"its passage starts at {request.start:g} s, after the recording's end at {declared or reached:.1f} s"
-        raise Unreadable(late if request.start >= (declared or reached) > 0 else "none of it can be decoded")
-    recording.damage = damage(container, request, reached, errors)
+    if not (recording.audio.seconds or recording.video.seconds):
+        late = f"its passage starts at {start:g} s, after the recording's end at {declared or reached:.1f} s"
+        raise Unreadable(late if start >= (declared or reached) > 0 else "none of it can be decoded")
+    for stream in (recording.audio, recording.video):
+        stream.notes[:0] = damage(container, request, reached, errors)
     return recording
 
 
 def _take_sound(recording: Recording, audio: AudioTrack | None) -> None:
     if not audio:
-        recording.no_sound = "no audio track"
+        recording.audio.problem = Code.NO_AUDIO_TRACK()
         return
     audio.finish()
-    recording.sound_seconds, recording.sound_hash = audio.written / RATE, audio.hasher.hexdigest()[:24]
-    if recording.sound_seconds < SHORTEST or audio.loudest < SILENCE:
-        recording.no_sound = "the audio is silent" if recording.sound_seconds >= SHORTEST else "under a second of audio"
+    recording.audio.seconds = audio.written / RATE
+    recording.cuts, recording.sound_hash = tuple(audio.cuts), audio.hasher.hexdigest()[:24]
+    if recording.audio.seconds < SHORTEST:
+        recording.audio.problem = Code.SHORT_AUDIO()
+    elif audio.loudest < SILENCE:
+        recording.audio.problem = Code.SILENT()
 
 
 def _take_faces(recording: Recording, video: VideoTrack | None) -> None:
     if video:
-        recording.video_seconds = video.seconds
-        recording.crops, recording.second_face = video.follower.main()
+        recording.video.seconds = video.seconds
+        recording.crops, has_second_face = video.tracker.main()
         if turns := video.request.quarter_turns:
-            recording.picture_note = f"the picture was {'upside down' if turns == 2 else 'sideways'}, and was turned"
+            recording.video.notes.append(Code.TURNED(lying="upside down" if turns == 2 else "sideways"))
+        if has_second_face:
+            recording.video.notes.append(Code.SECOND_FACE())
     if not recording.crops:
-        recording.no_face = "no face was found" if video else "no video track"
+        recording.video.problem = Code.NO_FACE() if video else Code.NO_VIDEO_TRACK()
 
 
-def _upright(video: VideoTrack, alive: Callable[[], object]) -> VideoTrack:
+def _upright(video: VideoTrack, heartbeat: Callable[[], object]) -> VideoTrack:
     """The track, decoded again with its pictures turned if its faces are not upright."""
     if not (turns := video.orientation.quarter_turns()):
         return video
     request = dataclasses.replace(video.request, quarter_turns=turns)
     with _opened(request.path) as container:
         video = VideoTrack(request, _video_stream(container))
-        _play(container, {video.stream.index: video}, request, alive)
+        _demux(container, {video.stream.index: video}, request, heartbeat)
     return video
 
 
@@ -132,7 +139,7 @@ def _audio_stream(container: Any, choice: str) -> Any:
     return max(streams, key=lambda stream: bool(stream.disposition & av.stream.Disposition.default), default=None)
 
 
-def _louder_stream(container: Any, default: Any, request: Request, alive: Callable[[], object]) -> Any:
+def _louder_stream(container: Any, default: Any, request: Request, heartbeat: Callable[[], object]) -> Any:
     """The default stream, unless it holds only a noise floor and another holds more, as screen recorders leave them."""
     streams = _audio_streams(container)
     if len(streams) < 2 or request.audio.startswith("track "):
@@ -140,7 +147,7 @@ def _louder_stream(container: Any, default: Any, request: Request, alive: Callab
     mixed = dataclasses.replace(request, audio="")
     with _opened(request.path) as second, open(os.devnull, "wb") as discarded:
         tracks = {stream.index: AudioTrack(mixed, discarded) for stream in streams}
-        _play(second, tracks, mixed, alive)
+        _demux(second, tracks, mixed, heartbeat)
         for track in tracks.values():
             track.finish()
     level = tracks[default.index].loudest
@@ -161,17 +168,18 @@ def _video_stream(container: Any) -> Any:
     return stream
 
 
-def _play(
-    container: Any, tracks: Mapping[int, AudioTrack | VideoTrack], request: Request, alive: Callable[[], object]
+def _demux(
+    container: Any, tracks: Mapping[int, AudioTrack | VideoTrack], request: Request, heartbeat: Callable[[], object]
 ) -> tuple[int, float]:
     """Feed each track its frames. Return the number of errors, and the time that the file's packets reach."""
     origin = (container.start_time or 0) / av.time_base
     bases = {stream.index: float(stream.time_base or 0) for stream in container.streams}
-    if request.start > 5 and container.duration and container.format.name.startswith(("mov", "matroska", "wav")):
-        container.seek(int((origin + request.start - 2) * av.time_base))
+    start, end = request.span
+    if start > 5 and container.duration and container.format.name.startswith(("mov", "matroska", "wav")):
+        container.seek(int((origin + start - 2) * av.time_base))
     errors, reached, waiting = 0, 0.0, set(tracks)
     for packet in _packets(container):
-        alive()
+        heartbeat()
         if packet is None or errors > MAX_ERRORS:
             return errors + 1, reached
         index = packet.stream.index
@@ -189,9 +197,9 @@ def _play(
                 track.add(frame, None if frame.pts is None else frame.pts * bases[index] - origin)
         except (av.FFmpegError, ValueError):
             errors += 1
-        if (track.written / RATE if isinstance(track, AudioTrack) else track.follower.pictures / 3) > MAX_SECONDS:
+        if (track.written / RATE if isinstance(track, AudioTrack) else track.tracker.pictures / FPS) > MAX_SECONDS:
             raise Unreadable(TOO_LONG)
-        if request.end is not None and track.clock > request.end + 1:
+        if track.clock > end + 1:
             waiting.discard(index)
             if not waiting:
                 break
@@ -211,6 +219,7 @@ def _still(request: Request) -> Recording:
     picture = cv2.imdecode(np.fromfile(request.path, np.uint8), cv2.IMREAD_COLOR)
     if picture is None:
         raise Unreadable("it is no JPEG or PNG picture")
-    follower, pixels = Follower(load_detector(request.detector), ["faces"]), VIEWS["faces"].pixels
-    follower.see(picture)
-    return Recording(crops={"still": follower.main()[0].get("faces") or [jpeg(resized(picture, pixels, pixels))]})
+    tracker = FaceTracker(load_detector(request.detector), request.views)
+    tracker.update(picture, 0.0)
+    whole = {view: [Crop(0.0, jpeg(resized(picture, view.pixels, view.pixels)))] for view in request.views}
+    return Recording(crops=tracker.main()[0] or whole)

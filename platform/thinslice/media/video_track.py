@@ -7,13 +7,12 @@ import av
 import numpy as np
 
 from thinslice.errors import Unreadable
-from thinslice.features.detectors import load_detector
-from thinslice.features.faces import Follower
-from thinslice.features.orientation import Orientation
-from thinslice.features.pictures import displayed, to_bgr, turned
-from thinslice.features.recording import Request
+from thinslice.media.detectors import load_detector
+from thinslice.media.faces import FaceTracker
+from thinslice.media.orientation import Orientation
+from thinslice.media.pictures import displayed, to_bgr, turned
+from thinslice.media.recording import FPS, Request
 
-FPS = 3
 TOLERANCE = 0.004  # seconds; containers round timestamps to a millisecond or worse
 LARGEST_SIDE = 1920
 
@@ -21,8 +20,8 @@ LARGEST_SIDE = 1920
 class VideoTrack:
     def __init__(self, request: Request, stream: Any) -> None:
         self.request, self.stream = request, stream
-        self.follower = Follower(load_detector(request.detector), list(request.views))
-        self.orientation = Orientation(self.follower.detector)
+        self.tracker = FaceTracker(load_detector(request.detector), request.views)
+        self.orientation = Orientation(self.tracker.detector)
         self.region: np.ndarray | None = None  # as shares of the picture
         self.reformatter = av.video.reformatter.VideoReformatter()
         self.tick = -1  # the last one that got a picture
@@ -33,7 +32,13 @@ class VideoTrack:
             stream.codec_context.options["skip_loop_filter"] = "all"
 
     def _tick(self, time: float) -> int:
-        return math.floor((time - self.request.start + TOLERANCE) * FPS)
+        """The number of the picture that this time belongs to, counted over the segments alone."""
+        time += TOLERANCE
+        return math.floor(self._covered(-math.inf, time) * FPS) if time >= self.request.span.start else -1
+
+    def _covered(self, start: float, end: float) -> float:
+        """How much of this stretch lies in the request's segments."""
+        return sum(max(0.0, min(end, own.end) - max(start, own.start)) for own in self.request.segments)
 
     def prepare(self, time: float | None, duration: float) -> None:
         """Before a packet: let the decoder skip it if no other frame needs it and it is not the first of a tick."""
@@ -46,14 +51,15 @@ class VideoTrack:
         if time is None:
             time, self.clock = self.clock, self.clock + 1 / float(self.stream.guessed_rate or 25)
         self.clock = max(self.clock, time)
-        if self._tick(time) > self.tick and time < (self.request.end or math.inf):
+        inside = any(start - TOLERANCE <= time < end for start, end in self.request.segments)
+        if inside and self._tick(time) > self.tick:
             self.tick = self._tick(time)
             self.first = time if self.first is None else self.first
-            self.follower.see(self._picture(frame))
+            self.tracker.update(self._picture(frame), time)
 
     @property
     def seconds(self) -> float:
-        return 0.0 if self.first is None else min(self.clock, self.request.end or math.inf) - self.first
+        return 0.0 if self.first is None else self._covered(self.first, self.clock)
 
     def _picture(self, frame: Any) -> np.ndarray:
         aspect = float(self.stream.sample_aspect_ratio or 1)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from thinslice.features.detectors import Detector
-from thinslice.features.faces import SEARCH_SIDE, shrunk
-from thinslice.features.pictures import turned
+from thinslice.media.detectors import Detector
+from thinslice.media.faces import SEARCH_SIDE, shrunk
+from thinslice.media.pictures import turned
 
 MOST_SAMPLES = 6
 LEAST_CONFIDENCE, MARGIN = 0.55, 0.15  # what one turned picture must reach, and their mean lead over those as they are

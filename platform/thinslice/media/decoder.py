@@ -14,7 +14,7 @@ import weakref
 from pathlib import Path
 
 from thinslice.errors import Failure, Transient, Unreadable
-from thinslice.features.recording import Recording, Request, Sound
+from thinslice.media.recording import Recording, Request, Sound
 
 STALL_SECONDS = 60  # without a packet
 MAX_MEMORY = 6 << 30
@@ -71,7 +71,9 @@ class Decoder:
         if isinstance(reply, Exception):
             samples.close()
             raise reply
-        return dataclasses.replace(reply, sound=None if reply.no_sound else Sound(samples))
+        return dataclasses.replace(
+            reply, sound=Sound(samples, reply.cuts) if request.sound and not reply.audio.problem else None
+        )
 
 
 def _stop(child: subprocess.Popen[bytes], *handles: object) -> None:
@@ -84,7 +86,7 @@ def _stop(child: subprocess.Popen[bytes], *handles: object) -> None:
 def _serve(stall_seconds: int) -> None:
     import cv2
 
-    from thinslice.features.decode import decode
+    from thinslice.media.decode import decode
 
     cv2.setNumThreads(1)
     if sys.platform == "linux":
@@ -93,7 +95,7 @@ def _serve(stall_seconds: int) -> None:
     requests = channel.makefile("rb")
     channel.sendall(pickle.dumps(True))
 
-    def alive() -> None:
+    def heartbeat() -> None:
         signal.alarm(stall_seconds)  # its default action ends the process, even inside FFmpeg
         if os.getppid() != parent:
             os._exit(1)
@@ -101,10 +103,10 @@ def _serve(stall_seconds: int) -> None:
     while descriptors := socket.recv_fds(channel, 1, 1)[1]:
         request = pickle.load(requests)
         reply: Recording | Exception
-        alive()
+        heartbeat()
         try:
             with open(descriptors[0], "wb") as samples:
-                reply = decode(request, samples, alive)
+                reply = decode(request, samples, heartbeat)
         except Exception as error:
             machine = type(error).__module__ == "builtins" and isinstance(error, OSError)  # a full or lost disk
             reply = error if machine or isinstance(error, Unreadable) else Transient(f"it cannot be decoded ({error})")

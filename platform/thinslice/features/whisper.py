@@ -1,0 +1,183 @@
+"""Transcripts from Whisper, in the language spoken.
+
+Decoding is greedy, and written out here so that one pass of the encoder serves to detect speech, to name the
+language and to transcribe. Clips are never batched, since a neighbour could tip a word.
+"""
+
+import re
+import zlib
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from thinslice.features.word_times import SAMPLES_A_FRAME, token_frames, word_samples
+from thinslice.media.recording import RATE, Sound
+from thinslice.models import hub, sources
+from thinslice.models.sources import Source
+
+SPAN = 30 * RATE
+MAX_TOKENS = 224
+MOST_TOKENS_A_SECOND = 52
+NO_SPEECH = 0.6  # Whisper's own thresholds, from its paper
+UNSURE = -1.0
+REPETITIVE = 2.4
+SURE_OF_THE_END = -0.5
+SHORTEST_SPLIT = 4 * RATE
+SOUND_EFFECT = re.compile(r"\[.*?\]|\(.*?\)|\*.*?\*|（.*?）")
+NOTE = "[♪♫🎵🎶]"
+
+
+def spoken_words(text: str) -> str:
+    """Without Whisper's captions for sounds. It marks music by a note or a run of them, and lyrics by a pair."""
+    text = re.sub(rf"{NOTE}(\s*{NOTE})+", " ", SOUND_EFFECT.sub("", text))
+    return " ".join(re.sub(rf"{NOTE}(.*?{NOTE})?", " ", text).split())
+
+
+def _quietest(wave: np.ndarray, start: int, stop: int) -> int:
+    """The middle of the quietest fifth of a second between two samples: a place to cut between words."""
+    fifth = RATE // 5
+    fifths = wave[start : start + (stop - start) // fifth * fifth].reshape(-1, fifth)
+    return start + fifth // 2 + fifth * int(fifths.std(axis=1).argmin())
+
+
+def spans(sound: Sound) -> Iterator[tuple[int, np.ndarray]]:
+    """Stretches of at most 30 s, each with its first sample."""
+    start = 0
+    while sound.samples - start > SPAN:
+        wave = sound.read(start, start + SPAN)
+        cut = _quietest(wave, 20 * RATE, SPAN)
+        yield start, wave[:cut]
+        start += cut
+    yield start, sound.read(start, sound.samples)
+
+
+class Utterance(NamedTuple):
+    text: str
+    language: str
+    samples: np.ndarray  # (words, 2)
+
+
+class Transcriber:
+    def __init__(self, model: Any, source: Source) -> None:
+        self.model, self.tokenizer = model, hub.tokenizer(source)
+        self.encoder = hub.WhisperEncoder(model).to(model.device)
+        settings = sources.settings(source, "generation_config.json")
+        self.languages = {name.strip("<|>"): token for name, token in settings.get("lang_to_id", {}).items()}
+        self.start, self.end = settings["decoder_start_token_id"], settings["eos_token_id"]
+        self.no_timestamps = settings["no_timestamps_token_id"]
+        self.task = [settings["task_to_id"]["transcribe"]] if self.languages else []
+        last_layer = [(model.config.decoder_layers - 1, head) for head in range(model.config.decoder_attention_heads)]
+        self.alignment_heads = settings.get("alignment_heads", last_layer)
+
+    def __call__(self, sound: Sound, language: str = "") -> tuple[str, str, np.ndarray | None]:
+        """The words, the code of their language, and their times. Where nobody speaks there are none."""
+        audible = ((start, wave) for start, wave in spans(sound) if len(wave) > RATE // 4 and np.abs(wave).max() > 1e-3)
+        utterances = [one for start, wave in audible for one in self._transcribe(start, wave, language)]
+        if not utterances:
+            return "", "", None
+        texts, codes, samples = zip(*utterances, strict=True)
+        starts, stops = np.concatenate(samples).clip(0, sound.samples - 1).T
+        return " ".join(texts), max(codes, key=codes.count), sound.times(starts, np.maximum(stops, starts + 1))
+
+    def _transcribe(self, start: int, wave: np.ndarray, code: str) -> Iterator[Utterance]:
+        padded = F.pad(torch.from_numpy(wave), (0, SPAN - len(wave))).to(self.model.device)
+        decoder = _Decoder(self.model.decoder, self.model.encoder.layer_norm(self.encoder(padded[None])[-1]))
+        opening = decoder.step([self.start])
+        no_speech = float(opening.softmax(0)[self.no_timestamps - 1])
+        if self.languages and code not in self.languages:
+            code = list(self.languages)[int(opening[list(self.languages.values())].argmax())]
+        prompt = [*([self.languages[code]] if self.languages else []), *self.task, self.no_timestamps]
+        tokens, confidence = self._greedy(decoder, prompt, len(wave) / RATE, no_speech < NO_SPEECH)
+        if len(tokens) == MAX_TOKENS and len(wave) > SHORTEST_SPLIT and no_speech < NO_SPEECH:
+            # Greek, Thai or Hindi takes several tokens a letter, so each half gets the limit to itself.
+            cut = _quietest(wave, len(wave) // 3, 2 * len(wave) // 3)
+            yield from self._transcribe(start, wave[:cut], code)
+            yield from self._transcribe(start + cut, wave[cut:], code)
+            return
+        text = spoken_words(self.tokenizer.decode(tokens))
+        repetitive = len(text.encode()) > REPETITIVE * len(zlib.compress(text.encode()))
+        hallucinated = no_speech > NO_SPEECH and (confidence < UNSURE or len(tokens) < 8 or repetitive)
+        if re.search(r"\w", text) and not hallucinated:
+            attention = decoder.cross_attention(self.alignment_heads, len(prompt), len(wave) // SAMPLES_A_FRAME)
+            frames = np.append(token_frames(attention[:, : len(tokens) + 1]), attention.shape[2])
+            pieces = [self.tokenizer.decode([token]) for token in tokens]
+            yield Utterance(text, code or "en", start + word_samples(pieces, frames, text.split()))
+
+    def _greedy(self, decoder: "_Decoder", prompt: list[int], seconds: float, speech: bool) -> tuple[list[int], float]:
+        """The tokens, and their mean log-probability. A phrase that Whisper gets stuck on is kept once."""
+        tokens: list[int] = []
+        total = 0.0
+        while len(tokens) < min(MAX_TOKENS, 16 + MOST_TOKENS_A_SECOND * seconds):
+            log_probs = decoder.step(tokens[-1:] or prompt)[: self.end + 1].log_softmax(0)
+            # After a word that the clip cuts in two, Whisper may give up, unsure, and drop all the rest.
+            early = speech and len(tokens) < seconds and log_probs[self.end] < SURE_OF_THE_END
+            best, token = log_probs[: self.end if early else None].max(0)
+            total += float(best)
+            if token == self.end:
+                break
+            tokens.append(int(token))
+            for size in range(1, len(tokens) // 4 + 1):
+                repeats = max(4, 24 // size)
+                if tokens[-size * repeats :] == tokens[-size:] * repeats:
+                    return tokens[: -size * (repeats - 1)], total / len(tokens)
+        return tokens, total / (len(tokens) + 1)
+
+
+class _Decoder:
+    """Whisper's decoder over one stretch of sound, with a key-value cache."""
+
+    def __init__(self, decoder: Any, encoded: Tensor) -> None:
+        self.decoder, self.position = decoder, 0
+        self.heads = decoder.config.decoder_attention_heads
+        self.cross_kv = [
+            [
+                self._split(project(encoded)).contiguous()
+                for project in (layer.encoder_attn.k_proj, layer.encoder_attn.v_proj)
+            ]
+            for layer in decoder.layers
+        ]
+        shape = len(decoder.layers), 3, 1, self.heads, MAX_TOKENS + 8, encoded.shape[-1] // self.heads
+        self.cache = encoded.new_empty(shape)  # self-attention's keys and values, and cross-attention's queries
+
+    def _split(self, states: Tensor) -> Tensor:  # (1, T, width) to (1, heads, T, width / heads)
+        return states.unflatten(-1, (self.heads, -1)).transpose(1, 2)
+
+    def _attend(
+        self, attention: Any, queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None = None
+    ) -> Tensor:
+        return attention.out_proj(
+            F.scaled_dot_product_attention(queries, keys, values, mask).transpose(1, 2).flatten(2)
+        )
+
+    def step(self, tokens: list[int]) -> Tensor:
+        """The logits of the token that follows these."""
+        decoder, first, last = self.decoder, self.position, self.position + len(tokens)
+        hidden = (decoder.embed_tokens.weight[tokens] + decoder.embed_positions.weight[first:last])[None]
+        mask = hidden.new_ones(len(tokens), last, dtype=torch.bool).tril(first) if len(tokens) > 1 else None
+        for layer, (keys, values, cross_queries), cross_kv in zip(
+            decoder.layers, self.cache, self.cross_kv, strict=True
+        ):
+            own, normed = layer.self_attn, layer.self_attn_layer_norm(hidden)
+            keys[:, :, first:last], values[:, :, first:last] = (
+                self._split(own.k_proj(normed)),
+                self._split(own.v_proj(normed)),
+            )
+            hidden = hidden + self._attend(
+                own, self._split(own.q_proj(normed)), keys[:, :, :last], values[:, :, :last], mask
+            )
+            queries = self._split(layer.encoder_attn.q_proj(layer.encoder_attn_layer_norm(hidden)))
+            cross_queries[:, :, first:last] = queries
+            hidden = hidden + self._attend(layer.encoder_attn, queries, *cross_kv)
+            hidden = hidden + layer.fc2(F.gelu(layer.fc1(layer.final_layer_norm(hidden))))
+        self.position = last
+        return (decoder.embed_tokens.weight @ decoder.layer_norm(hidden[0, -1])).float()
+
+    def cross_attention(self, heads: list[tuple[int, int]], first: int, frames: int) -> Tensor:
+        """The logits of these (layer, head) pairs, from the `first` position on: (heads, positions, frames)."""
+        queries = torch.stack([self.cache[layer, 2, 0, head, first : self.position] for layer, head in heads])
+        keys = torch.stack([self.cross_kv[layer][0][0, head, :frames] for layer, head in heads])
+        return queries.float() @ keys.float().mT / keys.shape[2] ** 0.5
