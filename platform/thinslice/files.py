@@ -26,8 +26,15 @@ Place = str | os.PathLike[str]
 P = ParamSpec("P")
 T = TypeVar("T")
 
-PATIENCE_SECONDS = 180
-PASSING_S3_ERRORS = ("NETWORK_CONNECTION", "SLOW_DOWN", "INTERNAL_FAILURE", "SERVICE_UNAVAILABLE", "UNKNOWN", "TIMEOUT")
+RETRY_SECONDS = 180
+TRANSIENT_S3_ERRORS = (
+    "NETWORK_CONNECTION",
+    "SLOW_DOWN",
+    "INTERNAL_FAILURE",
+    "SERVICE_UNAVAILABLE",
+    "UNKNOWN",
+    "TIMEOUT",
+)
 
 
 def is_remote(place: str) -> bool:
@@ -63,26 +70,26 @@ def locate(place: str) -> tuple[fs.FileSystem, str]:
     return fs.LocalFileSystem(), place
 
 
-def patient(call: Callable[P, T]) -> Callable[P, T]:
+def retry(call: Callable[P, T]) -> Callable[P, T]:
     """Try a call again while S3 is away or busy."""
 
     @wraps(call)
     def retrying(*args: P.args, **kwargs: P.kwargs) -> T:
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        deadline = time.monotonic() + RETRY_SECONDS
         while True:
             try:
                 return call(*args, **kwargs)
             except OSError as error:
-                if "AWS Error" not in str(error) or not any(code in str(error) for code in PASSING_S3_ERRORS):
+                if "AWS Error" not in str(error) or not any(code in str(error) for code in TRANSIENT_S3_ERRORS):
                     raise
                 if time.monotonic() > deadline:
-                    raise Failure(f"S3 has not answered for {PATIENCE_SECONDS} s: {error}") from error
+                    raise Failure(f"S3 has not answered for {RETRY_SECONDS} s: {error}") from error
                 time.sleep(2)
 
     return retrying
 
 
-@patient
+@retry
 def _remote_type(place: str) -> fs.FileType:
     system, path = locate(place)
     return system.get_file_info(path).type
@@ -118,7 +125,7 @@ def open_input(place: str) -> IO[bytes]:
     return open(place, "rb")
 
 
-@patient
+@retry
 def listing(folder: str, *, deep: bool = False, folders: bool = False, hidden: bool = False) -> list[str]:
     """The files in a folder, sorted. A missing folder is empty.
 
@@ -151,7 +158,7 @@ def _local_entries(folder: str, deep: bool, above: frozenset[str] = frozenset())
                 yield from ((f"{entry.name}/{name}", kind) for name, kind in _local_entries(entry.path, deep, above))
 
 
-@patient
+@retry
 def stamp(place: str) -> tuple[int, str]:
     """A file's size, and a mark that changes when its content does."""
     if not is_remote(place):
@@ -162,7 +169,7 @@ def stamp(place: str) -> tuple[int, str]:
         return stream.size(), stream.metadata()["ETag"].decode()
 
 
-@patient
+@retry
 def content_hash(place: str) -> str:
     hasher = hashlib.sha256()
     with open_input(place) as stream:
@@ -171,13 +178,13 @@ def content_hash(place: str) -> str:
     return hasher.hexdigest()[:24]
 
 
-@patient
+@retry
 def read(place: str) -> bytes:
     with open_input(place) as stream:
         return stream.read()
 
 
-@patient
+@retry
 def write(place: str, content: bytes | memoryview) -> None:
     """Write a file whole or not at all: by renaming on a disk, while S3 shows an object only once it is complete."""
     if is_remote(place):
@@ -216,7 +223,7 @@ def write_json(place: str, value: Any, indent: int | None = 1) -> None:
     write(place, json.dumps(value, indent=indent).encode())
 
 
-@patient
+@retry
 def delete(place: str) -> None:
     with suppress(FileNotFoundError):
         if is_remote(place):
@@ -241,7 +248,7 @@ def delete_drafts(folder: str) -> None:
                 draft.unlink()
 
 
-@patient
+@retry
 def _download(place: str, target: str) -> None:
     system, path = locate(place)
     with system.open_input_stream(path, compression=None) as stream, open(target, "wb") as file:

@@ -8,11 +8,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+import pyarrow as pa
+import pyarrow.parquet as pq
+
 from thinslice import files
 from thinslice.corpus.clips import FEWEST_IN_GROUP
 from thinslice.errors import Damaged, Failure
 from thinslice.store import people
-from thinslice.store.home import Home
+from thinslice.store.home import HELD_OUT, Home
 from thinslice.store.shards import Entry, remove_rows
 
 TABLES = ("predictions.csv", "selection.csv", "rejects.csv", "clips.csv")
@@ -96,9 +99,21 @@ def erase_from_report(place: str, is_theirs: Callable[[Record], bool], dry_run: 
         row = rb'<tr class=" small">\s*(?:<td>[^<]*</td>){3}<td>[1-%d]</td>.*?</tr>' % (FEWEST_IN_GROUP - 1)
         if (shorter := re.sub(row, b"", page, flags=re.DOTALL)) != page:
             files.write(place, shorter)
+    if name == HELD_OUT:
+        return _remove_held_out(place, is_theirs, dry_run)
     if name == "groups.csv":
         return _remove_records(place, lambda record: int(record["people"]) < FEWEST_IN_GROUP, dry_run)
     return _remove_records(place, is_theirs, dry_run) if name in TABLES else 0
+
+
+def _remove_held_out(place: str, unwanted: Callable[[Record], bool], dry_run: bool) -> int:
+    table = pq.read_table(pa.BufferReader(files.read(place)))
+    records = table.select(["file", "person", "clip"]).to_pylist()
+    kept = table.filter(pa.array([not unwanted(record) for record in records], pa.bool_()))
+    if len(kept) < len(table) and not dry_run:
+        pq.write_table(kept, buffer := io.BytesIO())
+        files.write(place, buffer.getvalue())
+    return len(table) - len(kept)
 
 
 def labels_of(home: Home, log: dict[str, people.Known], clips: set[str]) -> list[str]:
@@ -122,9 +137,9 @@ def _reader(place: str) -> "csv.DictReader[str]":
     return csv.DictReader(io.StringIO(text, newline=""), restval="0", delimiter=delimiter)
 
 
-def _remove_records(place: str, doomed: Callable[[Record], bool], dry_run: bool) -> int:
+def _remove_records(place: str, unwanted: Callable[[Record], bool], dry_run: bool) -> int:
     records = list(reader := _reader(place))
-    kept = [record for record in records if not doomed(record)]
+    kept = [record for record in records if not unwanted(record)]
     if len(kept) < len(records) and not dry_run:
         writer = csv.DictWriter(text := io.StringIO(), reader.fieldnames or ())
         writer.writeheader()

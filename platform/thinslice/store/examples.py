@@ -1,20 +1,26 @@
 """Clips' features by position: from memory as far as they fit, and streamed from the shards beyond that."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from thinslice.features.spec import Example, Row
+from thinslice.features.extractor import Example, Row
 from thinslice.store.shards import Entry, read_rows
 
-Location = dict[str, tuple[str, Entry]]  # a clip's key and entry, for each modality that it has
+Location = dict[str, tuple[str, Entry]]  # a clip's key and entry, for each input that it has
 Kept = dict[tuple[str, str], Row]  # by shard and key
 
 
 class Examples(Sequence[Example]):
     def __init__(self, locations: list[Location], memory: float = 0, kept: Kept | None = None) -> None:
-        self.locations, self.room = locations, memory
+        self.locations, self.free = locations, memory
         self.wanted = {(entry.shard, key) for location in locations for key, entry in location.values()}
         self.kept = {} if kept is None else kept
         self.last: dict[str, dict[str, Row]] = {}  # the row group just read: a walk in order needs it again
+
+    @classmethod
+    def holding(cls, examples: Sequence[Example]) -> "Examples":
+        """Examples that are in memory alone."""
+        locations = [{name: (str(id(row)), Entry("", 0, "", row)) for name, row in one.items()} for one in examples]
+        return cls(locations, kept={("", str(id(row))): row for one in examples for row in one.values()})
 
     @property
     def streaming(self) -> bool:
@@ -24,26 +30,24 @@ class Examples(Sequence[Example]):
         return len(self.locations)
 
     def __getitem__(self, position: int) -> Example:  # type: ignore[override]
-        return {modality: self.row(position, modality) for modality in self.locations[position]}
+        return {name: self.row(position, name) for name in self.locations[position]}
 
-    def some(self, position: int, modalities: Sequence[str]) -> Example:
-        return {
-            modality: self.row(position, modality) for modality in modalities if modality in self.locations[position]
-        }
+    def some(self, position: int, names: Iterable[str]) -> Example:
+        return {name: self.row(position, name) for name in names if name in self.locations[position]}
 
-    def row(self, position: int, modality: str) -> Row:
-        key, entry = self.locations[position][modality]
-        if row := self.kept.get((entry.shard, key)) or self.last.get(modality, {}).get(key):
+    def row(self, position: int, name: str) -> Row:
+        key, entry = self.locations[position][name]
+        if row := self.kept.get((entry.shard, key)) or self.last.get(name, {}).get(key):
             return row
-        rows = self.last[modality] = read_rows(entry.shard, [entry.group])
+        rows = self.last[name] = read_rows(entry.shard, [entry.group])
         for other, row in rows.items():
-            if (entry.shard, other) in self.wanted and (entry.shard, other) not in self.kept and row.size <= self.room:
+            if (entry.shard, other) in self.wanted and (entry.shard, other) not in self.kept and row.size <= self.free:
                 self.kept[entry.shard, other] = row
-                self.room -= row.size
+                self.free -= row.size
         return rows[key]
 
     def fill(self) -> None:
         """Read now as much as fits, so that several trials can share it."""
         for position in range(len(self)):
-            if sum(row.size for row in self[position].values()) > self.room:
+            if sum(row.size for row in self[position].values()) > self.free:
                 break

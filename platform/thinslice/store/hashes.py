@@ -2,20 +2,12 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 
 from thinslice import files
 from thinslice.errors import Damaged
 from thinslice.store.home import Home
 
 Hasher = Callable[[list[str]], Iterable[str]]
-
-
-@dataclass
-class Contents:
-    hashes: dict[str, str]
-    sizes: dict[str, int]
-    problems: dict[str, str]  # of files that cannot be opened now. These are never remembered.
 
 
 def try_hash(place: str) -> str:
@@ -48,11 +40,12 @@ def known_hashes(home: Home) -> dict[str, str]:
     return known
 
 
-def read_contents(home: Home, places: Iterable[str], hasher: Hasher = hash_here) -> Contents:
+def read_contents(home: Home, places: Iterable[str], hasher: Hasher) -> tuple[dict[str, str], dict[str, int]]:
+    """The hash of each file that can be opened, and the size of each."""
     places = sorted(set(places))
     with ThreadPoolExecutor(32) as pool:
         stamps = list((pool.map if any(map(files.is_remote, places)) else map)(_stamp, places))
-    # The memory is keyed by a digest, so that it holds no file's name.
+    # The cache is keyed by a digest, so that it holds no file's name.
     marks = {place: files.digest(place, stamp) for place, stamp in zip(places, stamps, strict=True)}
     known = known_hashes(home)
     if unknown := [place for place in places if marks[place] not in known]:
@@ -60,8 +53,5 @@ def read_contents(home: Home, places: Iterable[str], hasher: Hasher = hash_here)
         if new:
             files.write_json(home.path("hashes", f"{files.digest(new)}.json"), new)
         known |= new
-    return Contents(
-        hashes={place: known[mark] for place, mark in marks.items() if mark in known},
-        sizes={place: size for place, (size, _) in zip(places, stamps, strict=True)},
-        problems={place: "the file cannot be opened" for place, mark in marks.items() if mark not in known},
-    )
+    hashes = {place: known[mark] for place, mark in marks.items() if mark in known}
+    return hashes, {place: size for place, (size, _) in zip(places, stamps, strict=True)}

@@ -8,6 +8,8 @@ from thinslice import files
 from thinslice.errors import InputError
 from thinslice.files import Place
 
+DEMO_TABLE = "demo-1/demo.csv"  # other generated clips need another folder
+HELD_OUT = "heldout.parquet"  # in a run's report folder
 MODEL_NAME = re.compile(r"\w[\w.-]{0,99}")
 
 
@@ -42,6 +44,12 @@ class Home:
 
     def run(self, key: str = "") -> str:
         return self.path("runs", key)
+
+    def work(self, key: str) -> str:
+        return self.path("runs", key, "work")
+
+    def report(self, key: str) -> str:
+        return self.path("runs", key, "report")
 
     def model(self, name: str = "", key: str = "") -> str:
         return self.path("models", name, key)

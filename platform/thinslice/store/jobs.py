@@ -4,96 +4,113 @@ import math
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Protocol, TypeVar
 
-from thinslice.corpus.clips import Clip
+from thinslice.corpus.paths import AUDIO_SUFFIXES
 from thinslice.features.extract import Decoded, Order, decode_all, encode
-from thinslice.features.spec import MODALITY, Extraction, Row
+from thinslice.features.extractor import Extractor, Row
+from thinslice.notes import Code
 from thinslice.store.home import Home
+from thinslice.store.migration import folder_of
+from thinslice.store.people import Identified
 from thinslice.store.shards import Entry, fetch, write_shard
 
 CLIPS_A_JOB = 32
 BYTES_A_JOB = 200_000_000
 FEWEST_JOBS = 16
+AUDIO_BYTES_A_SECOND, VIDEO_BYTES_A_SECOND = 16_000, 60_000
 
-Indexes = dict[str, dict[str, Entry]]  # by feature, then by key
+Indexes = dict[Extractor, dict[str, Entry]]  # each one's rows, by key
+T = TypeVar("T", covariant=True)
 
 
-@dataclass(frozen=True)
-class Job:
-    home: Home
-    extraction: Extraction
-    orders: list[Order]
-    keys: list[dict[str, str]]  # for each order, by modality
-    clips: list[str]  # their ids
+class Work(Protocol[T]):
+    """A job in two steps, so that CPUs can decode what a GPU encodes."""
 
-    def decode(self) -> Iterable[Decoded]:
-        return decode_all(self.extraction, self.orders)
+    @property
+    def orders(self) -> list[Order]: ...
 
-    def finish(self, decoded: Iterable[Decoded]) -> "Finished":
-        """Encode and store."""
-        shards: dict[str, dict[str, Row]] = {}
-        owners, failed = {}, {}
-        for order, recording, keys, clip in zip(self.orders, decoded, self.keys, self.clips, strict=True):
-            for feature, row in encode(self.extraction, order, recording).items():
-                key = keys[MODALITY[feature]]
-                if row.transient:
-                    failed[feature, key] = Entry("", 0, clip, row)
-                else:
-                    shards.setdefault(feature, {})[key], owners[key] = row, clip
-        folders = {feature: self.home.features(self.extraction.folder(feature)) for feature in shards}
-        return Finished(sum(write_shard(folders[feature], rows, owners) for feature, rows in shards.items()), failed)
+    def decode(self) -> Iterable[Decoded]: ...
+
+    def finish(self, decoded: Iterable[Decoded]) -> T: ...
 
 
 @dataclass(frozen=True)
 class Finished:
     size: int  # bytes written
-    failed: dict[tuple[str, str], Entry]  # transient failures, which are not stored, by feature and key
+    failed: Indexes  # transient failures, which are not stored
 
 
-def missing_work(
-    home: Home,
-    extraction: Extraction,
-    clips: dict[int, Clip],
-    keys: dict[int, dict[str, str]],
-    ids: dict[int, str],
-    sizes: dict[str, int],
-    indexes: Indexes,
-) -> list[Job]:
-    """The jobs that make what the indexes lack. `clips`, `keys` and `ids` go by position, and `sizes` by file."""
-    orders = _orders(clips, keys, indexes)
-    return [
-        Job(home, extraction, [orders[p] for p in group], [keys[p] for p in group], [ids[p] for p in group])
-        for group in _grouped(list(orders), [sizes[order.clip.file] for order in orders.values()])
-    ]
+@dataclass(frozen=True)
+class Job:
+    home: Home
+    clips: list[Identified]
+    orders: list[Order]
+
+    @property
+    def cost(self) -> float:
+        """CPU seconds, guessed from the files' sizes."""
+        total = 0.0
+        for own, order in zip(self.clips, self.orders, strict=True):
+            rate = AUDIO_BYTES_A_SECOND if own.clip.file.lower().endswith(AUDIO_SUFFIXES) else VIDEO_BYTES_A_SECOND
+            seconds = min(max(1.0, own.size / rate), sum(end - start for start, end in own.clip.segments))
+            total += seconds * sum(
+                one.cost for one in order.extractors if one.modality != "text" or not own.clip.transcript
+            )
+        return total
+
+    def decode(self) -> Iterable[Decoded]:
+        return decode_all(self.orders)
+
+    def finish(self, decoded: Iterable[Decoded]) -> Finished:
+        """Encode and store."""
+        shards: dict[Extractor, dict[str, Row]] = {}
+        failed: Indexes = {}
+        for own, order, recording in zip(self.clips, self.orders, decoded, strict=True):
+            for extractor, row in encode(order, recording).items():
+                key = own.keys[extractor.modality]
+                if row.has(Code.TRANSIENT):
+                    failed.setdefault(extractor, {})[key] = Entry("", 0, own.id, row)
+                else:
+                    shards.setdefault(extractor, {})[key] = row
+        owners = {key: own.id for own in reversed(self.clips) for key in own.keys.values()}
+        sizes = [write_shard(self.home.features(folder_of(own)), rows, owners) for own, rows in shards.items()]
+        return Finished(sum(sizes), failed)
 
 
-def _orders(clips: dict[int, Clip], keys: dict[int, dict[str, str]], indexes: Indexes) -> dict[int, Order]:
-    """What each clip lacks. Of clips with the same content, the first is asked for it."""
-    wanted, promised = {}, set()
-    for position in clips:
-        rows = [(feature, keys[position][MODALITY[feature]]) for feature in indexes]
-        if missing := [
-            (feature, key) for feature, key in rows if key not in indexes[feature] and (feature, key) not in promised
-        ]:
-            promised.update(missing)
-            wanted[position] = tuple(feature for feature, _ in missing)
-    stored = indexes.get("transcript", {})
-    reused = [keys[position]["text"] for position, features in wanted.items() if "text_states" in features]
-    transcripts = dict(fetch({key: stored[key] for key in reused if key in stored}))
-    return {
-        position: Order(clips[position], features, transcripts.get(keys[position].get("text", "")))
-        for position, features in wanted.items()
+def missing_work(home: Home, clips: list[Identified], indexes: Indexes) -> list[Job]:
+    """The jobs that make the rows which the `indexes` lack. Of clips that share a row, the first is asked for it."""
+    lacking, asked = [], set()
+    for own in clips:
+        rows = ((extractor, own.keys[extractor.modality]) for extractor in indexes)
+        if missing := [row for row in rows if row[1] not in indexes[row[0]] and row not in asked]:
+            asked.update(missing)
+            lacking.append((own, missing))
+    required = {(extractor.requires, key) for extractor, key in asked if extractor.requires}
+    stored = {
+        extractor: dict(fetch({key: entry for key, entry in index.items() if (extractor, key) in required}))
+        for extractor, index in indexes.items()
     }
+    orders = [
+        Order(
+            own.clip,
+            [extractor for extractor, _ in missing],
+            {one.requires: row for one, key in missing if one.requires and (row := stored[one.requires].get(key))},
+        )
+        for own, missing in lacking
+    ]
+    groups = _grouped([own.size for own, _ in lacking])
+    return [Job(home, [lacking[n][0] for n in group], [orders[n] for n in group]) for group in groups]
 
 
-def _grouped(positions: list[int], sizes: list[int]) -> list[list[int]]:
+def _grouped(sizes: list[int]) -> list[list[int]]:
     """Jobs small enough to lose little to a kill. The last are smaller still, to keep every worker busy to the end."""
     shares = 2 * (os.cpu_count() or 1)
-    most = min(CLIPS_A_JOB, math.ceil(len(positions) / FEWEST_JOBS))
+    most = min(CLIPS_A_JOB, math.ceil(len(sizes) / FEWEST_JOBS))
     groups: list[list[int]] = []
     load = 0
-    for done, (position, size) in enumerate(zip(positions, sizes, strict=True)):
-        if not groups or len(groups[-1]) >= min(most, (len(positions) - done) / shares) or load + size > BYTES_A_JOB:
+    for position, size in enumerate(sizes):
+        if not groups or len(groups[-1]) >= min(most, (len(sizes) - position) / shares) or load + size > BYTES_A_JOB:
             groups.append([])
             load = 0
         groups[-1].append(position)

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from thinslice import files
-from thinslice.corpus.clips import Clip, person_id
+from thinslice.corpus.clips import Clip, identity, person_id
 from thinslice.errors import Damaged
-from thinslice.features.spec import clip_id
+from thinslice.features.extractor import clip_id
 from thinslice.store.hashes import known_hashes
 from thinslice.store.home import Home, check_format
 
@@ -25,8 +25,18 @@ def mark(person: str) -> str:
     return files.digest("person", person_id(person))
 
 
+class Identified(NamedTuple):
+    """A clip whose files have been hashed."""
+
+    clip: Clip
+    id: str
+    hashes: tuple[str, str]  # of its file, and of the file with its sound
+    keys: dict[str, str]  # of its rows, by modality
+    size: int  # of its file
+
+
 class Filing(NamedTuple):
-    """One clip, as one corpus has it."""
+    """One clip, as the log has it."""
 
     clip: str  # its id
     mark: str  # of its person or, where the corpus names none, of its file's name
@@ -89,8 +99,12 @@ def read_log(home: Home) -> dict[str, Known]:
     return log
 
 
-def record(home: Home, filings: list[Filing]) -> None:
-    """Add what is new in one corpus's `filings` to the log."""
+def record(home: Home, clips: list[Identified]) -> None:
+    """Add what is new about one corpus's `clips` to the log."""
+    filings = [
+        Filing(own_id, mark(identity(clip)), bool(clip.person), clip.label, sorted(set(hashes)), [*keys.values()])
+        for clip, own_id, hashes, keys, _ in clips
+    ]
     log, owners = read_log(home), dict[str, set[str]]()
     for filing in (filing for filing in filings if filing.named):
         owners.setdefault(filing.clip, set()).add(filing.mark)

@@ -1,9 +1,10 @@
 """Feature shards: Parquet files with one row for each clip. `docs/storage.md` describes the columns."""
 
+import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +12,8 @@ import pyarrow.parquet as pq
 
 from thinslice import files
 from thinslice.errors import Damaged
-from thinslice.features.spec import Row
+from thinslice.features.extractor import Row
+from thinslice.notes import Code, Note, worded
 from thinslice.store.home import check_format
 
 FORMAT = 2
@@ -24,6 +26,7 @@ SCHEMA = pa.schema(
         ("problem", pa.string()),
         ("unreadable", pa.bool_()),
         ("note", pa.string()),
+        ("codes", pa.string()),
         ("language", pa.string()),
         ("sound_hash", pa.string()),
         ("text", pa.string()),
@@ -31,11 +34,12 @@ SCHEMA = pa.schema(
         ("width", pa.int32()),
         ("values", pa.large_binary()),
         ("summary", pa.list_(pa.float32())),
+        ("times", pa.list_(pa.float64())),
         ("images", pa.list_(pa.large_binary())),
     ],
     metadata={"thinslice_format": str(FORMAT)},
 )
-FACTS = ["seconds", "problem", "unreadable", "note", "language", "sound_hash"]
+FACTS = ["seconds", "problem", "note", "codes", "language", "sound_hash"]
 
 
 class Entry(NamedTuple):
@@ -49,18 +53,13 @@ class Entry(NamedTuple):
 
     @property
     def is_reusable(self) -> bool:
-        """Format 1 stored passing failures too, and took a file whose first track is silent for silent."""
+        """Format 1 stored transient failures too, and called a file silent if just its first track was."""
         return self.format > 1 or not self.facts.problem
 
 
 def write_shard(folder: str, rows: Mapping[str, Row], clips: Mapping[str, str], name: str = "") -> int:
     """Store rows by key, and return the bytes written. The keys name the file, so a repeated task replaces it."""
-    records = [
-        {"key": key, "clip": clips[key], "text": row.text, "summary": row.summary, "images": row.images}
-        | {fact: getattr(row, fact) for fact in FACTS}
-        | ({} if row.values is None else _array_columns(row.values))
-        for key, row in rows.items()
-    ]
+    records = [{"key": key, "clip": clips[key], **_record(row)} for key, row in rows.items()]
     buffer = pa.BufferOutputStream()
     pq.write_table(
         pa.Table.from_pylist(records, SCHEMA),
@@ -76,8 +75,27 @@ def write_shard(folder: str, rows: Mapping[str, Row], clips: Mapping[str, str], 
     return content.size
 
 
-def _array_columns(values: np.ndarray) -> dict[str, object]:
-    return {"dtype": values.dtype.name, "width": values.shape[1], "values": values.tobytes()}
+def _record(row: Row) -> dict[str, Any]:
+    record = vars(row) | {
+        "problem": worded([row.problem]),
+        "unreadable": row.has(Code.UNREADABLE),
+        "note": worded(row.notes),
+        "codes": json.dumps([note and [note.code.name, note.values] for note in (row.problem, *row.notes)]),
+        "times": None if row.times is None else row.times.ravel(),
+    }
+    if row.values is not None:
+        record |= {"dtype": row.values.dtype.name, "width": row.values.shape[1], "values": row.values.tobytes()}
+    return record
+
+
+def _facts(record: dict[str, Any]) -> Row:
+    """A row without its data."""
+    if "codes" in record:
+        problem, *notes = (note and Note(Code[note[0]], note[1]) for note in json.loads(record["codes"]))
+    else:
+        problem, note = (Code.FORMAT_1(text=record[name]) if record[name] else None for name in ("problem", "note"))
+        notes = [note] if note else []
+    return Row(record["seconds"], problem, notes, language=record["language"], sound_hash=record.get("sound_hash", ""))
 
 
 @contextmanager
@@ -98,14 +116,14 @@ def _format(file: pq.ParquetFile) -> int:
     return int((file.schema_arrow.metadata or {}).get(b"thinslice_format", 0))
 
 
-@files.patient
+@files.retry
 def _entries(shard: str) -> dict[str, Entry]:
     with _open(shard) as file:
         sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
         records, version = file.read(["key", "clip", *FACTS], use_threads=False).to_pylist(), _format(file)
     groups = np.repeat(np.arange(len(sizes)), sizes).tolist()
     return {
-        record.pop("key"): Entry(shard, group, record.pop("clip"), Row(**record), version)
+        record["key"]: Entry(shard, group, record["clip"], _facts(record), version)
         for record, group in zip(records, groups, strict=True)
     }
 
@@ -121,19 +139,19 @@ def read_index(folder: str) -> dict[str, Entry]:
         return {key: entry for entries in shards for key, entry in entries.items() if entry.is_reusable}
 
 
-@files.patient
+@files.retry
 def read_rows(shard: str, groups: Sequence[int] | None = None) -> dict[str, Row]:
     with _open(shard) as file:
         table = file.read_row_groups(range(file.num_row_groups) if groups is None else groups, use_threads=False)
-    records = table.drop_columns(["clip", "summary"]).to_pylist()
-    rows = {}
-    for record, summary in zip(records, table["summary"], strict=True):
-        key, dtype, width, values = (record.pop(column) for column in ("key", "dtype", "width", "values"))
-        rows[key] = Row(
-            **record,
-            values=None if values is None else np.frombuffer(values, dtype).reshape(-1, width),
-            summary=summary.values.to_numpy().copy() if summary.is_valid else None,
-        )
+    lists, rows = {name: table[name] for name in ("summary", "times") if name in table.column_names}, {}
+    for position, record in enumerate(table.drop_columns(list(lists)).to_pylist()):
+        row = rows[record["key"]] = _facts(record)
+        arrays = {name: own[position].values.to_numpy().copy() for name, own in lists.items() if own[position].is_valid}
+        row.text, row.images, row.summary = record["text"], record["images"], arrays.get("summary")
+        if "times" in arrays:
+            row.times = arrays["times"].reshape(-1, 2)
+        if record["values"] is not None:
+            row.values = np.frombuffer(record["values"], record["dtype"]).reshape(-1, record["width"])
     return rows
 
 
@@ -146,12 +164,12 @@ def fetch(entries: Mapping[str, Entry]) -> Iterable[tuple[str, Row]]:
         yield from ((key, row) for key, row in read_rows(shard, sorted(wanted)).items() if key in entries)
 
 
-def remove_rows(folder: str, doomed: Callable[[str, Entry], bool], *, dry_run: bool = False) -> int:
-    """Rewrite each shard without the rows that are doomed, and count them."""
+def remove_rows(folder: str, unwanted: Callable[[str, Entry], bool], *, dry_run: bool = False) -> int:
+    """Rewrite each shard without the rows for which `unwanted(key, entry)` holds, and count them."""
     removed = 0
     for shard in shards_in(folder):
         entries = _entries(shard)
-        kept = {key: entry.clip for key, entry in entries.items() if not doomed(key, entry)}
+        kept = {key: entry.clip for key, entry in entries.items() if not unwanted(key, entry)}
         removed += len(entries) - len(kept)
         if dry_run or len(kept) == len(entries):
             continue

@@ -1,4 +1,4 @@
-"""A sweep's ledger: one file for each trial, from which a killed sweep goes on."""
+"""A sweep's log: one file for each trial, from which a killed sweep goes on."""
 
 import dataclasses
 import math
@@ -23,7 +23,7 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Ledger:
+class TrialLog:
     folder: str
 
     def _place(self, number: int) -> str:
@@ -47,5 +47,5 @@ class Ledger:
         place = f"{self.folder}/seconds.json"
         return files.read_json(place, kind=float) if files.exists(place) else 0.0
 
-    def note_seconds(self, seconds: float) -> None:
+    def record_seconds(self, seconds: float) -> None:
         files.write_json(f"{self.folder}/seconds.json", seconds)

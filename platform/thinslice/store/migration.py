@@ -1,0 +1,21 @@
+"""Format 1's folders of shards. Its audio features are still right, so they keep their folders."""
+
+from thinslice import files
+from thinslice.features.extractor import Extractor
+
+VERSIONS = {"mfcc": 1, "logmel": 1, "waveform": 1, "audio_states": 2}
+
+
+def format_1_settings(extractor: Extractor) -> dict[str, str | int] | None:
+    """What format 1 keyed this feature by, or None if it could not make the same rows."""
+    fixed = {name: value for name, value in vars(extractor).items() if name in ("kind", "encoder")}
+    if extractor.kind not in VERSIONS or extractor.revision > 1 or extractor != type(extractor)(**fixed):
+        return None
+    encoder = {"encoder": fixed["encoder"].revision} if "encoder" in fixed else {}
+    return {"feature": extractor.kind, "version": VERSIONS[extractor.kind], **encoder}
+
+
+def folder_of(extractor: Extractor) -> str:
+    """The name of the folder of an extractor's shards."""
+    settings = format_1_settings(extractor)
+    return f"{extractor.kind}-{files.digest(settings)[:12]}" if settings else extractor.folder
