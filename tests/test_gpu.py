@@ -6,21 +6,21 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from examples import HEADS, jpeg, make_network
+from examples import HEADS, jpeg, make_network, make_task, shapes_of
 
 from thinslice.config.recipe import load_recipe
+from thinslice.corpus.clips import Clip
 from thinslice.features import frozen
-from thinslice.features.recording import RATE, Sound
-from thinslice.features.spec import Row
-from thinslice.models.blueprint import Blueprint
-from thinslice.models.build import build_network
-from thinslice.models.sources import pin
-from thinslice.training import feed, step
-from thinslice.training.batches import collate
-from thinslice.training.feed import Data
-from thinslice.training.inference import run_network
-from thinslice.training.loop import fit
-from thinslice.training.ridge import fit_ridge
+from thinslice.features.catalog import resolve
+from thinslice.features.extract import with_required
+from thinslice.features.extractor import Row
+from thinslice.learners.learner import Shapes
+from thinslice.learners.neural import Neural
+from thinslice.learners.residual import Residual
+from thinslice.learners.training import feed, step
+from thinslice.learners.training.loop import fit
+from thinslice.media.recording import RATE, Crop, Recording, Sound
+from thinslice.models.specs import InputSpec
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
@@ -53,8 +53,8 @@ def replays(monkeypatch):
 
 def losses(device, config, changes, epochs=12, checkpoint=""):
     recipe, network, examples, labels = make_network(config, STEADY | changes, 14)
-    data = Data(examples, labels, np.arange(11), np.arange(11, 14))
-    history = fit(network.to(device), data, recipe, epochs, checkpoint).history
+    task = make_task(recipe, examples, labels, range(11), range(11, 14), epochs, checkpoint=checkpoint)
+    history = fit(network.to(device), task).history
     return np.array([[entry["train_loss"], entry["validation_loss"]] for entry in history])
 
 
@@ -79,16 +79,15 @@ def test_a_run_with_dropout_resumes_and_draws_as_it_would_without_graphs(name, t
 @pytest.mark.parametrize("name", NETWORKS)
 def test_no_step_waits_for_the_host(name, replays):
     recipe, network, examples, labels = make_network(NETWORKS[name][0], STEADY | NETWORKS[name][1], 12)
-    data = Data(examples, labels, np.arange(12), np.arange(0))
 
     def watch(state, done):  # from the end of the second step to the end of the third
         torch.cuda.set_sync_debug_mode("error" if round(3 * done) % 3 == 1 else "default")
 
-    fit(network.cuda(), data, recipe, 12, report=watch)
+    fit(network.cuda(), make_task(recipe, examples, labels, range(12), epochs=12, report=watch))
     assert len(replays) > 15
 
 
-def test_the_default_recipe_scores_as_on_a_cpu(replays):
+def test_the_default_recipe_scores_as_on_a_cpu(replays, monkeypatch):
     random = np.random.default_rng(0)
     summaries = random.normal(size=(200, 40)).astype(np.float32)
     labels = 0.5 + 0.1 * summaries[:, : len(HEADS)]
@@ -97,12 +96,9 @@ def test_the_default_recipe_scores_as_on_a_cpu(replays):
     recipe = load_recipe("joint", {"modalities": "audio", "dropout": 0.0, "precision": "fp32"})
 
     def scores(device):
-        torch.manual_seed(0)
-        network = build_network(Blueprint(recipe, HEADS, {}, {"audio": 24}, {"audio": 40}))
-        network.prepare(collate(examples, network), torch.from_numpy(labels))
-        baseline = fit_ridge(network.to(device).ridge, lambda modality: summaries, labels, np.arange(200) // 2)
-        fit(network, Data(examples, labels, np.arange(200), np.arange(0), baseline), recipe, 4)
-        return run_network(network, examples, 120)
+        monkeypatch.setattr("thinslice.models.hardware.best_device", lambda: torch.device(device))
+        learner = Residual.of(recipe, Shapes({"audio": InputSpec(modality="audio", width=24, summary=40)}, HEADS, 9.0))
+        return learner.predict(learner.fit(make_task(recipe, examples, labels, range(200), epochs=4))[0], examples)
 
     np.testing.assert_allclose(scores("cuda"), scores("cpu"), atol=2e-3)
     assert replays
@@ -112,29 +108,25 @@ def test_the_default_recipe_scores_as_on_a_cpu(replays):
 def test_each_pretraining_task_lowers_its_loss(modality):
     recipe, network, examples, _ = make_network("paper-joint", STEADY | {"modalities": modality, "optimizer": "adam"})
     examples = [{modality: replace(own[modality], images=own[modality].images[:1])} for own in examples]
-    sources = {"face": pin(recipe.face.encoder, "face")} if modality == "face" else {}
-    network, labels = build_network(Blueprint(recipe, ("a", "b"), sources, pretraining=True)), np.arange(6)[:, None] % 2
-    network.prepare(collate(examples, network), torch.from_numpy(labels))
-    history = fit(network.cuda(), Data(examples, labels, np.arange(6), np.arange(0)), recipe, 20).history
+    task = make_task(recipe, examples, np.arange(6.0)[:, None] % 2, range(6), epochs=20)
+    history = Neural.for_pretraining(recipe, shapes_of(recipe), 2).fit(task)[1].history
     assert history[-1]["train_loss"] < history[0]["train_loss"]
 
 
 def test_frozen_encoders_give_a_cpus_features(monkeypatch):
     random, recipe = np.random.default_rng(0), load_recipe("joint")
-    audio, face, text = (pin(recipe.encoder(name).encoder, name) for name in recipe.modalities)
+    extractors = resolve(recipe.changed({"face_model": "cascade"}), recipe.data.modalities)
     sound = Sound(io.BytesIO((3000 * random.normal(size=12 * RATE)).astype(np.int16).tobytes()))
-    crops = {"head": [jpeg(random) for _ in range(20)]}
+    crops = {view: [Crop(n / 3, jpeg(random)) for n in range(20)] for view in extractors["face"].crops}
 
     def features(device):
         monkeypatch.setattr(frozen, "best_device", lambda: torch.device(device))
         for loader in (getattr(frozen, name) for name in dir(frozen)):
             getattr(loader, "cache_clear", lambda: None)()
-        frozen.transcribe(audio, sound, "")
-        return [
-            *frozen.audio_states(audio, sound),
-            *frozen.face_states(face, crops, 7.0),
-            *frozen.text_states(text, "So I went to the shop, and it was shut. " * 9, 40.0),
-        ]
+        rows = [Row(40.0, text="So I went to the shop, and it was shut. " * 9) for _ in range(4)]
+        for extractor, row in zip(with_required(extractors.values()), rows, strict=True):
+            extractor.extract(row, Clip(""), Recording(sound=sound, crops=crops))
+        return [array for row in rows if row.summary is not None for array in (row.values, row.summary)]
 
     for ours, theirs in zip(features("cpu"), features("cuda"), strict=True):
         assert np.linalg.norm((ours - theirs).astype(float)) < 0.03 * np.linalg.norm(ours.astype(float))

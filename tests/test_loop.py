@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 import torch
 import torch.distributed as dist
-from examples import make_network
+from examples import make_network, make_task
 
 from thinslice.errors import Failure
+from thinslice.learners.training.batches import collate, shuffled_batches
+from thinslice.learners.training.feed import Feed
+from thinslice.learners.training.inference import run_network
+from thinslice.learners.training.loop import fit
 from thinslice.models.batch import Padded
 from thinslice.models.hardware import best_device
-from thinslice.training.batches import collate, shuffled_batches
-from thinslice.training.feed import Data, Feed
-from thinslice.training.inference import run_network
-from thinslice.training.loop import fit
 
 GPUS = torch.cuda.device_count()
 # RAdam's first steps are plain momentum, so a wrong gradient shows in the weights, and rounding does not.
@@ -25,10 +25,10 @@ CASES = {
 }
 
 
-def train(config, changes, clips, epochs=1, checkpoint="", report=None):
+def train(config, changes, clips, epochs=1, checkpoint="", report=lambda state, done: None):
     recipe, network, examples, labels = make_network(config, changes, clips + 1)
-    data = Data(examples, labels, np.arange(clips), np.array([clips]))
-    return network, fit(network.to(best_device()), data, recipe, epochs, checkpoint, report)
+    task = make_task(recipe, examples, labels, range(clips), [clips], epochs, checkpoint=checkpoint, report=report)
+    return network, fit(network.to(best_device()), task)
 
 
 def work(rank, workers, folder):
@@ -36,7 +36,7 @@ def work(rank, workers, folder):
     if GPUS:
         torch.cuda.set_device(rank)
         torch.backends.cudnn.allow_tf32 = False
-    dist.init_process_group("nccl" if GPUS else "gloo", f"file://{folder}/meeting", rank=rank, world_size=workers)
+    dist.init_process_group("nccl" if GPUS else "gloo", f"file://{folder}/rendezvous", rank=rank, world_size=workers)
     results = {name: train(*case)[0].state_dict() for name, case in CASES.items()}
     train(*CASES["gram"], checkpoint=f"{folder}/checkpoint")
     torch.save(results, f"{folder}/{rank}.pt")
@@ -94,11 +94,11 @@ def test_a_resumed_run_ends_with_the_same_weights(tmp_path, config, changes):
 )
 def test_batches_padded_for_a_gpu_give_the_same_outputs_and_gradients(config, changes, streamed, monkeypatch):
     recipe, network, examples, labels = make_network(config, changes | {"dropout": 0.0, "passage_seconds": 3}, 9)
-    monkeypatch.setattr("thinslice.training.feed.LOADED_AT_ONCE", 2)
+    monkeypatch.setattr("thinslice.learners.training.feed.LOADED_AT_ONCE", 2)
     random = np.random.default_rng(0)
-    data = Data(examples, labels, np.arange(1, 9), np.arange(0))
+    task = make_task(recipe, examples, labels, range(1, 9))
     plan = shuffled_batches(8, 4, random), random.random(8)
-    packed, padded = Feed(network, data, recipe), Feed(network, data, recipe)
+    packed, padded = Feed(network, task), Feed(network, task)
     padded.pads = True
     if streamed:
         padded._resident = None
@@ -116,7 +116,7 @@ def test_batches_padded_for_a_gpu_give_the_same_outputs_and_gradients(config, ch
 def test_scores_after_fast_training_are_not_shifted_by_stale_statistics():
     changes = {"network": "2C(8)+G+B+D", "dropout": 0.0, "learning_rate": 0.03, "batch_size": 32}
     recipe, network, examples, labels = make_network("paper-gram", changes, 32)
-    fit(network, Data(examples, labels, np.arange(32), np.arange(0)), recipe, 5)
+    fit(network, make_task(recipe, examples, labels, range(32), epochs=5))
     scored, trained = run_network(network, examples, 120), network.train()(collate(examples, network)).detach().numpy()
     np.testing.assert_allclose(scored.mean(0), trained.mean(0), atol=0.005)
 
@@ -126,7 +126,7 @@ def test_averaging_keeps_the_mean_of_the_epochs_and_leaves_training_alone(tmp_pa
     def weights(epochs, averaging):
         changes = {"network": "C(8)+G+B+D", "learning_rate": 0.01, "averaging": averaging}
         recipe, network, examples, labels = make_network("paper-gram", changes, 8)
-        fit(network, Data(examples, labels, np.arange(8), np.arange(0)), recipe, epochs, f"{tmp_path}/{averaging}")
+        fit(network, make_task(recipe, examples, labels, range(8), (), epochs, checkpoint=f"{tmp_path}/{averaging}"))
         return torch.nn.utils.parameters_to_vector(network.parameters())
 
     first, second, third = (weights(epochs, 0) for epochs in (1, 2, 3))

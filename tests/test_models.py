@@ -12,15 +12,15 @@ from sklearn.linear_model import Ridge as PlainRidge
 from torch import nn
 
 from thinslice.config.sweep import load_sweep
-from thinslice.features.spec import Row
+from thinslice.features.extractor import Row
+from thinslice.learners import ridge_solver as fitting
+from thinslice.learners.training.batches import collate
+from thinslice.learners.training.inference import run_network
+from thinslice.learners.training.optimizer import HUB_LR_SCALE, make_optimizer, schedule, set_schedule
 from thinslice.models.hub import ImageEncoder
-from thinslice.models.ridge import Ridge
+from thinslice.models.linear import LinearModel
 from thinslice.models.sources import folder, pin
 from thinslice.models.transformer import Dropout
-from thinslice.training import ridge as fitting
-from thinslice.training.batches import collate
-from thinslice.training.inference import run_network
-from thinslice.training.optimizer import HUB_PACE, make_optimizer, schedule, set_schedule
 
 NETWORKS = [*load_sweep("gram-table").space["network"], "GRU(8)+P+D", "C(8)+M+D", "3C(8)+G+B+D", "C(8)+B+GRU(8)+M+B"]
 
@@ -47,7 +47,7 @@ def test_the_gram_network_and_its_loss_are_the_papers():
     outputs = network(collate(examples, network))
     torch.testing.assert_close(outputs, o, atol=1e-4, rtol=0)
     network.losses(outputs, labels).mean().backward()
-    optimizer = make_optimizer(network, recipe)
+    optimizer = make_optimizer(network, recipe.training)
     optimizer.step()
     for weight, gradient in zip(weights, expected, strict=True):  # Adam's first moment is a tenth of the whole gradient
         torch.testing.assert_close(10 * optimizer.state[weight]["exp_avg"], gradient, atol=2e-6, rtol=1e-3)
@@ -133,14 +133,14 @@ def test_a_long_clip_is_the_mean_of_all_its_passages():
 def test_our_radam_is_torchs():
     recipe, network, examples, labels = make_network("paper-joint", {"modalities": "text", "learning_rate": 1e-2})
     twins = [parameter.detach().clone() for parameter in network.parameters()]
-    ours, theirs = make_optimizer(network, recipe), torch.optim.RAdam(twins, 1e-2)
+    ours, theirs = make_optimizer(network, recipe.training), torch.optim.RAdam(twins, 1e-2)
     for step in range(1, 13):
         network.losses(network(collate(examples, network)), torch.from_numpy(labels)).mean().backward()
         for twin, parameter in zip(twins, network.parameters(), strict=True):
             twin.grad = parameter.grad.clone()
         theirs.param_groups[0]["eps"] = 1e-8 * (1 - 0.999**step) ** 0.5  # torch adds it before correcting the bias
         theirs.step()
-        set_schedule(ours, *schedule(recipe, step))
+        set_schedule(ours, *schedule(recipe.training, step))
         ours.step()
         ours.zero_grad()
     torch.testing.assert_close([parameter.detach() for parameter in network.parameters()], twins, atol=1e-5, rtol=1e-4)
@@ -160,8 +160,8 @@ def test_the_face_encoder_with_folded_norms_is_timms():
 
 def test_weights_from_the_hub_and_no_others_learn_slowly():
     recipe, network, _, _ = make_network("paper-joint")
-    groups = make_optimizer(network, recipe).param_groups
-    slow = {parameter for group in groups if group["pace"] == HUB_PACE for parameter in group["params"]}
+    groups = make_optimizer(network, recipe.training).param_groups
+    slow = {parameter for group in groups if group["lr_scale"] == HUB_LR_SCALE for parameter in group["params"]}
     assert slow == set(network.encoders["face"].front.encoder.parameters()) != set()
 
 
@@ -172,8 +172,8 @@ def test_dropout_drops_its_share_and_keeps_the_mean():
 
 
 def ridge_on(summaries, labels, people):
-    ridge = Ridge({name: rows.shape[1] for name, rows in summaries.items()}, labels.shape[1])
-    return ridge, fitting.fit_ridge(ridge, summaries.get, labels, people).numpy()
+    ridge = LinearModel({name: rows.shape[1] for name, rows in summaries.items()}, labels.shape[1])
+    return ridge, fitting.fit_ridges([ridge], summaries.get, [labels], people)[0].numpy()
 
 
 @pytest.mark.parametrize("width", [10, 200], ids=["few features", "many"])

@@ -20,11 +20,11 @@ class Packed:
     values: Tensor  # (all steps, ...)
     lengths: list[int]  # of each clip; 0 where it lacks the modality
 
-    def holding(self, values: Tensor) -> "Packed":
+    def with_values(self, values: Tensor) -> "Packed":
         """Other values at the same steps."""
-        twin = Packed(values, self.lengths)
-        twin.__dict__.update({name: known for name, known in self.__dict__.items() if name != "values"})
-        return twin
+        other = Packed(values, self.lengths)
+        other.__dict__.update({name: known for name, known in self.__dict__.items() if name != "values"})
+        return other
 
     def _on_device(self, array: np.ndarray) -> Tensor:
         return moved(torch.from_numpy(array), self.values.device)
@@ -52,12 +52,12 @@ class Packed:
         empty = self.values.new_zeros(shape[0] * shape[1], *self.values.shape[1:])
         return empty.index_copy_(0, self.slots, self.values).unflatten(0, shape)
 
-    def cleared(self, padded: Tensor) -> Tensor:
+    def masked(self, padded: Tensor) -> Tensor:
         """With zeros after each clip's end."""
         return padded if min(self.lengths) == max(self.lengths) else padded * self.mask[..., None].to(padded.dtype)
 
     def unpadded(self, padded: Tensor) -> "Packed":
-        return self.holding(padded.flatten(0, 1).index_select(0, self.slots))
+        return self.with_values(padded.flatten(0, 1).index_select(0, self.slots))
 
 
 class Padded(Packed):
@@ -67,18 +67,18 @@ class Padded(Packed):
         super().__init__(values, [mask.shape[1]] * len(mask))
         self.mask = mask
 
-    def holding(self, values: Tensor) -> "Padded":
+    def with_values(self, values: Tensor) -> "Padded":
         return Padded(values, self.mask)
 
     @cached_property
     def positions(self) -> Tensor:
         return torch.arange(self.mask.shape[1], device=self.mask.device).repeat(len(self.mask))
 
-    def cleared(self, padded: Tensor) -> Tensor:
+    def masked(self, padded: Tensor) -> Tensor:
         return padded * self.mask[..., None]
 
     def unpadded(self, padded: Tensor) -> "Padded":
-        return self.holding(padded.flatten(0, 1))
+        return self.with_values(padded.flatten(0, 1))
 
 
 def concatenate_in_time(parts: list[Packed]) -> Packed:
@@ -96,10 +96,10 @@ def concatenate_in_time(parts: list[Packed]) -> Packed:
 
 @dataclass
 class Batch:
-    streams: dict[str, Packed]  # by modality; one that no clip has is absent
+    streams: dict[str, Packed]  # by input; one that no clip has is absent
     labels: Tensor  # (B, traits); NaN is missing
     baseline: Tensor | None = None  # (B, traits): the ridge scores, which the network corrects
-    filler: bool = False  # this worker has no clip of its own in the step, and only keeps the others company
+    dummy: bool = False  # it counts for nothing, and lets a DDP rank without a clip join the all-reduce
 
     def to(self, device: torch.device) -> "Batch":
         return replace(

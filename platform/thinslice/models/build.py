@@ -1,13 +1,13 @@
-"""A blueprint to its network."""
+"""A spec to its network."""
 
-from thinslice.models.blueprint import Blueprint
 from thinslice.models.gram import GramNetwork
 from thinslice.models.joint import JointNetwork
 from thinslice.models.network import Network
 from thinslice.models.pretraining import TASKS
+from thinslice.models.specs import GramSpec, JointSpec, NetworkSpec
 
 
-def build_network(blueprint: Blueprint) -> Network:
-    if blueprint.pretraining:
-        return TASKS[blueprint.recipe.modalities[0]](blueprint)
-    return GramNetwork(blueprint) if blueprint.recipe.model == "gram" else JointNetwork(blueprint)
+def build_network(spec: NetworkSpec) -> Network:
+    if isinstance(spec, GramSpec):
+        return GramNetwork(spec)
+    return JointNetwork(spec) if isinstance(spec, JointSpec) else TASKS[spec.input.modality](spec)

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from thinslice.models import hub
 from thinslice.models.batch import Packed, Padded, moved
-from thinslice.models.blueprint import Blueprint
 from thinslice.models.layers import Convolution, Standardise
+from thinslice.models.specs import BlockSpec, InputSpec
 from thinslice.models.transformer import Transformer, with_positions
 
 BANDS = 80
@@ -62,7 +62,7 @@ class WordFront(nn.Embedding):
         return [1 + zlib.crc32(word.encode()) % (VOCABULARY - 1) for word in WORD.findall(text.casefold())]
 
     def forward(self, tokens: Packed) -> Packed:  # type: ignore[override]
-        return tokens.holding(super().forward(tokens.values))
+        return tokens.with_values(super().forward(tokens.values))
 
 
 class FaceFront(nn.Module):
@@ -81,7 +81,7 @@ class FaceFront(nn.Module):
             return torch.cat([self.encoder(part)[-1][:, 1] for part in parts])[: len(pictures)]
 
     def forward(self, faces: Packed) -> Packed:  # (T, 128, 128, 3) to (T, width)
-        return faces.holding(self.project(self.standardise(self.states(faces.values))))
+        return faces.with_values(self.project(self.standardise(self.states(faces.values))))
 
 
 class HubAudioFront(nn.Module):
@@ -107,7 +107,7 @@ class HubTextFront(nn.Module):
         chunks = [
             chunk for clip in tokens.values.split(tokens.lengths) if len(clip) for chunk in clip.split(hub.TEXT_CHUNK)
         ]
-        return tokens.holding(self.project(torch.cat([self.encoder(chunk[None])[-1][0] for chunk in chunks])))
+        return tokens.with_values(self.project(torch.cat([self.encoder(chunk[None])[-1][0] for chunk in chunks])))
 
 
 class FrozenFront(nn.Module):
@@ -118,14 +118,13 @@ class FrozenFront(nn.Module):
         self.standardise, self.project = Standardise(states), nn.Linear(states, width)
 
     def forward(self, states: Packed) -> Packed:
-        return states.holding(self.project(self.standardise(states.values)))
+        return states.with_values(self.project(self.standardise(states.values)))
 
 
 class Encoder(nn.Module):
-    def __init__(self, blueprint: Blueprint, modality: str) -> None:
+    def __init__(self, spec: InputSpec, block: BlockSpec) -> None:
         super().__init__()
-        self.front = _front(blueprint, modality)
-        self.transformer = Transformer(blueprint.recipe, blueprint.recipe.encoder(modality).layers)
+        self.front, self.transformer = _front(spec, block.width), Transformer(block, spec.layers)
 
     def pretrained(self) -> list[nn.Module]:
         return [self.front.encoder] if isinstance(self.front, FaceFront | HubAudioFront | HubTextFront) else []
@@ -145,14 +144,13 @@ class Encoder(nn.Module):
         return self.transformer(x if isinstance(self.front, FrozenFront) else with_positions(x))
 
 
-def _front(blueprint: Blueprint, modality: str) -> nn.Module:
-    width, source = blueprint.recipe.width, blueprint.sources.get(modality)
-    if blueprint.recipe.encoder(modality).frozen:
-        return FrozenFront(blueprint.widths[modality], width)
-    if source is None:
-        return LogMelFront(width) if modality == "audio" else WordFront(width)
-    if modality == "audio":
-        return HubAudioFront(hub.audio_encoder(hub.pretrained(source)), width)
-    if modality == "face":
-        return FaceFront(hub.ImageEncoder(source, FACE_PIXELS, torch.float32), width)
-    return HubTextFront(hub.TextEncoder(source, torch.float32), width)
+def _front(spec: InputSpec, width: int) -> nn.Module:
+    if spec.width:
+        return FrozenFront(spec.width, width)
+    if spec.encoder is None:
+        return LogMelFront(width) if spec.modality == "audio" else WordFront(width)
+    if spec.modality == "audio":
+        return HubAudioFront(hub.audio_encoder(hub.pretrained(spec.encoder)), width)
+    if spec.modality == "face":
+        return FaceFront(hub.ImageEncoder(spec.encoder, FACE_PIXELS, torch.float32), width)
+    return HubTextFront(hub.TextEncoder(spec.encoder, torch.float32), width)

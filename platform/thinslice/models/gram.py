@@ -8,9 +8,9 @@ from torch import Tensor, nn
 
 from thinslice.config.notation import parse_network
 from thinslice.models.batch import Batch
-from thinslice.models.blueprint import Blueprint
 from thinslice.models.layers import BatchNorm, Convolution, Standardise
 from thinslice.models.network import Network
+from thinslice.models.specs import GramSpec
 
 MFCCS = 39
 
@@ -33,11 +33,10 @@ class GramNetwork(Network):
     takes_padded = True
     triangle: Tensor
 
-    def __init__(self, blueprint: Blueprint) -> None:
+    def __init__(self, spec: GramSpec) -> None:
         super().__init__()
-        recipe, traits = blueprint.recipe, len(blueprint.heads)
-        before, self.pooling, after = parse_network(recipe.network)
-        self.features, self.targets, self.standardise = Standardise(MFCCS), Standardise(traits), recipe.standardise
+        before, self.pooling, after = parse_network(spec.notation)
+        self.features, self.targets, self.standardise = Standardise(MFCCS), Standardise(spec.outputs), spec.standardise
         self.over_time, self.over_clip, width = nn.ModuleList(), nn.ModuleList(), MFCCS
         for kind, size in before:
             if kind == "B":
@@ -52,10 +51,10 @@ class GramNetwork(Network):
             self.register_buffer("triangle", rows * width + columns, persistent=False)
             width = len(rows)
         for kind, _ in after:
-            self.over_clip.append(BatchNorm(width) if kind == "B" else nn.Linear(width, recipe.dense))
-            width = width if kind == "B" else recipe.dense
-        self.dropout = nn.Dropout(recipe.dropout)
-        self.output = nn.Linear(width, traits)
+            self.over_clip.append(BatchNorm(width) if kind == "B" else nn.Linear(width, spec.dense))
+            width = width if kind == "B" else spec.dense
+        self.dropout = nn.Dropout(spec.dropout)
+        self.output = nn.Linear(width, spec.outputs)
 
     def prepare(self, sample: Batch, labels: Tensor) -> None:
         self.features.fit(sample.streams["audio"].values)
@@ -66,15 +65,15 @@ class GramNetwork(Network):
     def forward(self, batch: Batch) -> Tensor:
         audio = batch.streams["audio"]
         mask = audio.mask  # (B, T)
-        h = audio.cleared(self.features(audio.padded()))  # (B, T, 39)
+        h = audio.masked(self.features(audio.padded()))  # (B, T, 39)
         for layer in self.over_time:
             if isinstance(layer, Convolution):
-                h = audio.cleared(F.relu(layer(h)))  # (B, T, f)
+                h = audio.masked(F.relu(layer(h)))  # (B, T, f)
             elif isinstance(layer, BatchNorm):
-                real = mask.flatten() & (not batch.filler)
-                h = audio.cleared(layer(h.flatten(0, 1), real).view_as(h).relu())
+                real = mask.flatten() & (not batch.dummy)
+                h = audio.masked(layer(h.flatten(0, 1), real).view_as(h).relu())
             else:
-                h = audio.cleared(layer(h.float())[0])
+                h = audio.masked(layer(h.float())[0])
 
         # The paper's clips are all of one length. Dividing by the real steps lets ours be of any.
         steps = mask.sum(1, keepdim=True)
@@ -87,7 +86,7 @@ class GramNetwork(Network):
 
         for layer in self.over_clip:
             if isinstance(layer, BatchNorm):
-                s = F.relu(layer(s, s.new_zeros(len(s)) if batch.filler else None))
+                s = F.relu(layer(s, s.new_zeros(len(s)) if batch.dummy else None))
             else:
                 s = self.dropout(F.relu(layer(s)))  # (B, 512)
         return self.output(s).float() * self.targets.spread + self.targets.mean  # (B, traits)

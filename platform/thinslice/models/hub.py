@@ -14,8 +14,8 @@ from thinslice.models.layers import FoldedNorm
 from thinslice.models.sources import Source
 
 RATE = 16_000
-WINDOW = 5 * RATE  # audio encoders hear windows of one length, so a state never depends on a clip's length
-TEXT_CHUNK = 126  # tokens; sentence encoders are trained on 128, with their two marks
+WINDOW = 5 * RATE  # that an audio encoder reads when it is fine-tuned
+TEXT_CHUNK = 126  # tokens; sentence encoders are trained on 128, with CLS and SEP
 
 
 def pretrained(source: Source, dtype: torch.dtype = torch.float32) -> Any:
@@ -38,7 +38,7 @@ def tokenizer(source: Source) -> Any:
 
 
 def window_starts(length: int, size: int) -> list[int]:
-    """Windows go evenly round a clip, as if it were a loop, and overlap by about half, so no edge counts for much.
+    """Evenly spaced windows that overlap by about half, with circular padding, so that no edge counts for much.
 
     Their number is a power of two, which gives a clip played twice over the same windows as the clip.
     """
@@ -64,7 +64,7 @@ class WhisperEncoder(nn.Module):
         filters = melscale_fbanks(201, 0, RATE / 2, model.config.num_mel_bins, RATE, "slaney", "slaney")
         self.register_buffer("filters", filters.T.contiguous(), persistent=False)
 
-    def forward(self, waves: Tensor) -> list[Tensor]:  # (B, samples)
+    def forward(self, waves: Tensor, depth: int = 0) -> list[Tensor]:  # (B, samples); a depth of 0 is all layers
         with torch.autocast(waves.device.type, enabled=False):
             spectrum = torch.stft(waves, 400, 160, window=torch.hann_window(400).to(waves), return_complex=True)
             mel = (self.filters @ (spectrum.real.square() + spectrum.imag.square()))[..., :-1].clamp(min=1e-10).log10()
@@ -72,7 +72,7 @@ class WhisperEncoder(nn.Module):
         encoder = self.encoder
         states = [F.gelu(encoder.conv2(F.gelu(encoder.conv1(mel.to(encoder.dtype))))).mT.contiguous()]
         hidden = states[0] + encoder.embed_positions.weight[: states[0].shape[1]]
-        for layer in encoder.layers:
+        for layer in encoder.layers[: depth or None]:
             states.append(hidden := layer(hidden, None))
         return states
 
@@ -84,13 +84,14 @@ class Wav2VecEncoder(nn.Module):
         model.config.apply_spec_augment, model.config.layerdrop = False, 0.0
         self.model, self.width = model, model.config.hidden_size
 
-    def forward(self, waves: Tensor) -> list[Tensor]:  # (B, samples)
+    def forward(self, waves: Tensor, depth: int = 0) -> list[Tensor]:  # (B, samples); a depth of 0 is all layers
         waves = F.pad(F.layer_norm(waves, waves.shape[1:], eps=1e-7), (40, 40))  # 250 states a window, as Whisper
-        return list(self.model(waves.to(self.model.dtype), output_hidden_states=True).hidden_states)
+        states = self.model(waves.to(self.model.dtype), output_hidden_states=True).hidden_states
+        return list(states[: depth + 1] if depth else states)
 
 
 class ImageEncoder(nn.Module):
-    """Each layer's state has three positions: the class token (or the maximum), the mean and the spread."""
+    """Each layer's state has three positions: the class token (or the maximum), the mean and the standard deviation."""
 
     mean: Tensor
     spread: Tensor
@@ -121,12 +122,12 @@ class ImageEncoder(nn.Module):
                 module.eval()
         return self
 
-    def forward(self, pictures: Tensor) -> list[Tensor]:  # (B, height, width, RGB) in bytes
+    def forward(self, pictures: Tensor, layers_read: int = 1) -> list[Tensor]:  # (B, height, width, RGB) in bytes
         pixels = ((pictures.permute(0, 3, 1, 2) - self.mean) / self.spread).to(next(self.model.parameters()).dtype)
         if not self.is_timm:
             more = {"interpolate_pos_encoding": True} if self.model.config.model_type == "vit" else {}
             layers = self.model(pixels, output_hidden_states=True, **more).hidden_states[1:]
-            layers = layers[:: -math.ceil(len(layers) / 3)][::-1]  # neighbouring layers say much the same
+            layers = layers[:: -math.ceil(len(layers) / layers_read)][::-1]
             normed = [F.layer_norm(layer.float(), layer.shape[-1:]) for layer in layers]
             return [torch.stack([layer[:, 0], layer[:, 1:].mean(1), layer[:, 1:].std(1)], 1) for layer in normed]
         grid = self.model.forward_features(pixels)

@@ -9,6 +9,8 @@ class Network(nn.Module):
     """`network(batch)` gives one row of outputs for each clip."""
 
     takes_padded = False  # it reads `Padded` streams, and asks the host for nothing while it runs
+    has_optional_inputs = False  # a batch may leave some of its parameters unused
+    validates_untrained = False  # its starting weights count as epoch 0
 
     def pretrained(self) -> list[nn.Module]:
         """The parts that start from a hub model's weights."""
@@ -21,5 +23,5 @@ class Network(nn.Module):
         """Each clip's loss, (B,)."""
         raise NotImplementedError
 
-    def tokenize(self, text: str) -> list[int]:
+    def tokenize(self, name: str, text: str) -> list[int]:
         raise NotImplementedError

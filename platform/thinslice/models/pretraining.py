@@ -5,9 +5,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from thinslice.models.batch import Batch, Packed
-from thinslice.models.blueprint import Blueprint
 from thinslice.models.encoders import BANDS, MASK_TOKEN, VOCABULARY, Encoder
 from thinslice.models.network import Network
+from thinslice.models.specs import PretrainingSpec
 
 UNITS = 100
 SPAN = 5  # steps of 40 ms, masked together
@@ -16,9 +16,11 @@ SPAN = 5  # steps of 40 ms, masked together
 class _Pretraining(Network):
     """Its one output is the clip's loss."""
 
-    def __init__(self, blueprint: Blueprint, modality: str, classes: int) -> None:
+    validates_untrained = True
+
+    def __init__(self, spec: PretrainingSpec, classes: int) -> None:
         super().__init__()
-        self.encoder, self.classify = Encoder(blueprint, modality), nn.Linear(blueprint.recipe.width, classes)
+        self.encoder, self.classify = Encoder(spec.input, spec.block), nn.Linear(spec.block.width, classes)
 
     def pretrained(self) -> list[nn.Module]:
         return self.encoder.pretrained()
@@ -49,8 +51,8 @@ class HiddenUnits(_Pretraining):
 
     centres: Tensor
 
-    def __init__(self, blueprint: Blueprint) -> None:
-        super().__init__(blueprint, "audio", UNITS)
+    def __init__(self, spec: PretrainingSpec) -> None:
+        super().__init__(spec, UNITS)
         self.register_buffer("centres", torch.zeros(UNITS, 4 * BANDS))
 
     def _steps(self, bands: Packed) -> Packed:  # (T, 80) to (T / 4, 320)
@@ -73,18 +75,18 @@ class HiddenUnits(_Pretraining):
         steps = self._steps(batch.streams["audio"])
         masked = self._draws(steps, SPAN) < 0.4
         blank = self.encoder.front.standardise.mean.repeat(4)  # type: ignore[operator, union-attr]
-        heard = torch.where(masked.to(blank.device)[:, None], blank, steps.values)
-        states = self.encoder(Packed(heard.view(-1, BANDS), [4 * length for length in steps.lengths]))
+        inputs = torch.where(masked.to(blank.device)[:, None], blank, steps.values)
+        states = self.encoder(Packed(inputs.view(-1, BANDS), [4 * length for length in steps.lengths]))
         return self._masked_losses(states, self._units(steps.values), masked)
 
 
 class MaskedWords(_Pretraining):
     """Predict 15% of the words. As in BERT, most are masked, some replaced and some left."""
 
-    def __init__(self, blueprint: Blueprint) -> None:
-        super().__init__(blueprint, "text", VOCABULARY)
+    def __init__(self, spec: PretrainingSpec) -> None:
+        super().__init__(spec, VOCABULARY)
 
-    def tokenize(self, text: str) -> list[int]:
+    def tokenize(self, name: str, text: str) -> list[int]:
         return self.encoder.front.tokenize(text)  # type: ignore[operator]
 
     def forward(self, batch: Batch) -> Tensor:
@@ -92,15 +94,15 @@ class MaskedWords(_Pretraining):
         draws = self._draws(words)
         on_device = draws.to(words.values.device)
         swapped = torch.where(on_device < 0.135, words.values.flip(0), words.values) if self.training else words.values
-        states = self.encoder(words.holding(swapped.masked_fill(on_device < 0.12, MASK_TOKEN)))
+        states = self.encoder(words.with_values(swapped.masked_fill(on_device < 0.12, MASK_TOKEN)))
         return self._masked_losses(states, words.values, draws < 0.15)
 
 
 class StillClasses(_Pretraining):
     """Name the class of a still picture, such as its facial expression."""
 
-    def __init__(self, blueprint: Blueprint) -> None:
-        super().__init__(blueprint, "face", len(blueprint.heads))
+    def __init__(self, spec: PretrainingSpec) -> None:
+        super().__init__(spec, spec.classes)
 
     def prepare(self, sample: Batch, labels: Tensor) -> None:
         self.encoder.prepare(sample.streams["face"])

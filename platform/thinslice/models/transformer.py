@@ -6,8 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from thinslice.config.recipe import Recipe
 from thinslice.models.batch import Packed, Padded
+from thinslice.models.specs import BlockSpec
 
 ONE_BY_ONE_FROM = 96  # steps; on a CPU, longer sequences are quicker each alone than padded
 
@@ -17,7 +17,7 @@ def with_positions(x: Packed) -> Packed:
     width = x.values.shape[1]
     rates = torch.exp(torch.arange(0, width, 2, device=x.values.device) * (-math.log(10_000) / width))
     angles = torch.arange(max(x.lengths), device=x.values.device)[:, None] * rates
-    return x.holding(x.values + torch.stack([angles.sin(), angles.cos()], 2).flatten(1)[x.positions])
+    return x.with_values(x.values + torch.stack([angles.sin(), angles.cos()], 2).flatten(1)[x.positions])
 
 
 class Dropout(nn.Dropout):
@@ -31,17 +31,17 @@ class Dropout(nn.Dropout):
 
 
 class Block(nn.Module):
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(self, spec: BlockSpec) -> None:
         super().__init__()
-        width, self.heads = recipe.width, recipe.attention_heads
+        width, self.heads = spec.width, spec.heads
         self.attention_norm, self.inner_norm = nn.LayerNorm(width), nn.LayerNorm(width)
         self.qkv, self.mix = nn.Linear(width, 3 * width), nn.Linear(width, width)
         self.expand, self.shrink = nn.Linear(width, 4 * width), nn.Linear(4 * width, width)
-        self.dropout = Dropout(recipe.dropout)
+        self.dropout = Dropout(spec.dropout)
 
     def forward(self, x: Packed) -> Packed:  # (N, width)
-        h = x.values + self.dropout(self.mix(self._attend(x.holding(self.qkv(self.attention_norm(x.values))))))
-        return x.holding(h + self.dropout(self.shrink(F.silu(self.expand(self.inner_norm(h))))))
+        h = x.values + self.dropout(self.mix(self._attend(x.with_values(self.qkv(self.attention_norm(x.values))))))
+        return x.with_values(h + self.dropout(self.shrink(F.silu(self.expand(self.inner_norm(h))))))
 
     def _attend(self, qkv: Packed) -> Tensor:
         def attention(rows: Tensor, mask: Tensor | None) -> Tensor:  # (B, T, 3 * width) to (B, T, width)
@@ -56,13 +56,13 @@ class Block(nn.Module):
 
 
 class Transformer(nn.Module):
-    def __init__(self, recipe: Recipe, layers: int) -> None:
+    def __init__(self, spec: BlockSpec, layers: int) -> None:
         super().__init__()
-        self.blocks = nn.Sequential(*(Block(recipe) for _ in range(layers)))
-        self.norm = nn.LayerNorm(recipe.width)
+        self.blocks = nn.Sequential(*(Block(spec) for _ in range(layers)))
+        self.norm = nn.LayerNorm(spec.width)
 
     def forward(self, x: Packed) -> Packed:
-        return x.holding(self.norm(self.blocks(x.holding(x.values.float())).values))
+        return x.with_values(self.norm(self.blocks(x.with_values(x.values.float())).values))
 
 
 class AttentivePooling(nn.Module):
@@ -71,5 +71,5 @@ class AttentivePooling(nn.Module):
         self.hidden, self.score = nn.Linear(width, width), nn.Linear(width, 1, bias=False)
 
     def forward(self, x: Packed) -> Tensor:  # (N, width) to (B, width)
-        scores = x.holding(self.score(self.hidden(x.values).tanh()).float()).padded()  # (B, T, 1)
+        scores = x.with_values(self.score(self.hidden(x.values).tanh()).float()).padded()  # (B, T, 1)
         return (scores.masked_fill(~x.mask[..., None], -torch.inf).softmax(1) * x.padded()).sum(1)

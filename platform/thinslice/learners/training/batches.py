@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from thinslice.features.spec import Example, Row
+from thinslice.features.extractor import Example, Row
 from thinslice.models.batch import Batch, Packed
 from thinslice.models.encoders import FACE_PIXELS
 from thinslice.models.network import Network
@@ -34,8 +34,8 @@ def passages(example: Example, longest: float) -> list[Example]:
     count = math.ceil(raw_seconds(example) / longest)
     if count <= 1:
         return [example]
-    parts = [{modality: _part(row, part, count) for modality, row in example.items()} for part in range(count)]
-    kept = ({modality: row for modality, row in part.items() if row} for part in parts)
+    parts = [{name: _part(row, part, count) for name, row in example.items()} for part in range(count)]
+    kept = ({name: row for name, row in part.items() if row} for part in parts)
     return [part for part in kept if part] or [example]
 
 
@@ -54,21 +54,21 @@ def _part(row: Row, part: int, count: int) -> Row | None:
 
 def collate(examples: Sequence[Example], network: Network, labels: np.ndarray | None = None) -> Batch:
     streams = {}
-    for modality in sorted({modality for example in examples for modality in example}):
-        arrays = [_steps(example[modality], network) if modality in example else None for example in examples]
+    for name in sorted({name for example in examples for name in example}):
+        arrays = [_steps(name, example[name], network) if name in example else None for example in examples]
         values = np.concatenate([array for array in arrays if array is not None])
-        streams[modality] = Packed(torch.from_numpy(values), [0 if array is None else len(array) for array in arrays])
+        streams[name] = Packed(torch.from_numpy(values), [0 if array is None else len(array) for array in arrays])
     return Batch(streams, torch.zeros(len(examples), 1) if labels is None else torch.from_numpy(labels).float())
 
 
-def _steps(row: Row, network: Network) -> np.ndarray:
+def _steps(name: str, row: Row, network: Network) -> np.ndarray:
     if row.values is not None:
         return row.values
     if row.images:
         # `Image.open` would parse each header in Python, and keep other threads from decoding meanwhile.
         faces = (Image.frombytes("RGB", (FACE_PIXELS,) * 2, one, "jpeg", "RGB", "") for one in row.images)
         return np.stack(list(map(np.asarray, faces)))
-    return np.array(network.tokenize(row.text), np.int64)
+    return np.array(network.tokenize(name, row.text), np.int64)
 
 
 def shuffled_batches(count: int, size: int, random: np.random.Generator) -> list[np.ndarray]:

@@ -1,7 +1,7 @@
 """A worker's share of each training batch, on its device. A GPU keeps all the clips, if they fit."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 
@@ -9,25 +9,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from thinslice.config.recipe import Recipe
-from thinslice.features.spec import Example
+from thinslice.features.extractor import Example
+from thinslice.learners.learner import Task
+from thinslice.learners.training import workers
+from thinslice.learners.training.batches import collate, passages, prefetched
 from thinslice.models.batch import Batch, Padded, moved
 from thinslice.models.network import Network
-from thinslice.training import workers
-from thinslice.training.batches import collate, passages, prefetched
 
 GPU_SHARE = 0.2  # of its free memory. Loading takes twice that for a moment, and other trials may share the GPU.
 LOADED_AT_ONCE = 32  # clips
-
-
-@dataclass
-class Data:
-    examples: Sequence[Example]
-    labels: np.ndarray  # of all the examples
-    train: np.ndarray  # positions
-    validation: np.ndarray  # may be empty
-    baseline: Tensor | None = None  # for each of `train`: its ridge scores, with its person left out
-    streaming: bool = False  # reading an example may wait for a disk or for S3
 
 
 @dataclass
@@ -40,33 +30,39 @@ class _Resident:
 
 
 class Feed:
-    def __init__(self, network: Network, data: Data, recipe: Recipe) -> None:
-        self.network, self.data, self.recipe = network, data, recipe
+    def __init__(self, network: Network, task: Task) -> None:
+        self.network, self.task = network, task
         self.device = next(network.parameters()).device
         self.on_gpu = self.device.type == "cuda"
         self.pads = self.on_gpu and network.takes_padded
         self.threads = min(4, os.cpu_count() or 1) if self.on_gpu else 1
 
         def cut(clip: int) -> list[Example]:
-            return passages(data.examples[data.train[clip]], recipe.passage_seconds)
+            return passages(task.examples[task.train[clip]], task.training.passage_seconds)
 
-        self._passages = cut if data.streaming else cache(cut)
+        self._passages = cut if task.examples.streaming else cache(cut)
 
     def epoch(self, batches: list[np.ndarray], draws: np.ndarray) -> Iterator[Batch]:
         """`draws` has a number from 0 to 1 for each training clip, which picks one of its passages."""
         if self.pads and self._resident:
             return map(partial(self._from_device, self._resident, draws), batches)
         make = partial(self._from_host, draws)
-        # Where all is in a CPU's memory, a second thread would only take a core from the first.
-        made = prefetched(make, batches, self.threads) if self.on_gpu or self.data.streaming else map(make, batches)
+        # When everything is in a CPU's memory, a second thread would only take a core from the first.
+        made = (
+            prefetched(make, batches, self.threads)
+            if self.on_gpu or self.task.examples.streaming
+            else map(make, batches)
+        )
         return map(self._placed, made)
 
     def _share(self, members: np.ndarray) -> tuple[np.ndarray, Batch]:
         """This worker's clips, and their batch but for its streams."""
         own = members[workers.rank() :: workers.world()]
         taken = own if len(own) else members[:1]
-        labels = torch.from_numpy(self.data.labels[self.data.train[taken]].astype(np.float32))
-        return taken, Batch({}, labels, None if self.data.baseline is None else self.data.baseline[taken], not len(own))
+        labels = torch.from_numpy(self.task.labels[self.task.train[taken]].astype(np.float32))
+        return taken, Batch(
+            {}, labels, self.task.baseline.left_out[taken] if self.task.baseline else None, not len(own)
+        )
 
     def _from_host(self, draws: np.ndarray, members: np.ndarray) -> Batch:
         taken, batch = self._share(members)
@@ -95,13 +91,13 @@ class Feed:
             own = [self._passages(clip) for clip in clips]
             return list(map(len, own)), collate([part for parts in own for part in parts], self.network)
 
-        clips = np.arange(len(self.data.train))
-        room = GPU_SHARE * torch.cuda.mem_get_info(self.device)[0] if self.on_gpu else np.inf
+        clips = np.arange(len(self.task.train))
+        budget = GPU_SHARE * torch.cuda.mem_get_info(self.device)[0] if self.on_gpu else np.inf
         counts, loaded, size = [], [], 0
         for own, batch in prefetched(load, np.split(clips, clips[LOADED_AT_ONCE::LOADED_AT_ONCE]), self.threads):
             counts += own
             size += sum(stream.values.nbytes for stream in batch.streams.values())
-            if size * len(clips) / len(counts) > room:
+            if size * len(clips) / len(counts) > budget:
                 return None
             loaded.append(batch.to(self.device))
         resident = _Resident(np.cumsum([0, *counts]), {}, {})

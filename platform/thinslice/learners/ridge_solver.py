@@ -1,7 +1,12 @@
-"""Fit the default recipe's linear path.
+"""Fit a `LinearModel`: ridge regression for each input, then non-negative weights that mix them (stacking).
 
-Every choice is made on scores that leave out the clip's person, which ridge regression gives in closed form. So
-no clip is set aside, and a modality that says nothing about new people gets no weight.
+With the standardised summaries X, their centred labels Y, and the eigendecomposition XᵀX = V diag(s) Vᵀ, the ridge
+solution for a penalty λ is W = V diag(1 / (s + λ)) Vᵀ XᵀY (Hoerl and Kennard, 1970), so one decomposition serves every
+penalty. With the hat matrix H = X V diag(1 / (s + λ)) Vᵀ Xᵀ + 1/n, the residuals of a person g's clips from a fit
+without that person are (I - H_gg)⁻¹ (Y_g - X_g W): the block form of the PRESS residuals (Allen, 1974).
+
+Every choice is made on those leave-one-person-out residuals. So no clip is set aside, and an input that says nothing
+about new people gets no weight.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,40 +18,40 @@ from torch import Tensor
 from torch.nn import Linear
 
 from thinslice.models.layers import Standardise
-from thinslice.models.ridge import Ridge
+from thinslice.models.linear import LinearModel
 
 PENALTIES = 2.0 ** torch.arange(-7, 11)  # the features are scaled so that a clip's have a norm of about 1
 CHUNK = 2048  # clips at a time
 LARGEST_GROUP = 256  # a person with more clips is left out in parts
 FEWEST_CLIPS = 5
 PLENTY = 1.5  # times as many labels
-PENALTY_SPREAD = 1.0  # octaves by which a component's penalty is expected to differ from the best for all
-MIXING_SPREAD = 0.4  # how far a trait's weight for a modality is expected to lie from that of all the traits
-
-
-def fit_ridge(
-    ridge: Ridge, summaries_of: Callable[[str], Iterable[np.ndarray | None]], rated: np.ndarray, people: np.ndarray
-) -> Tensor:
-    """Fit to these clips, and return their scores as strangers would get them."""
-    return fit_ridges([ridge], summaries_of, [rated], people)[0]
+PENALTY_STD = 1.0  # octaves by which a component's penalty is expected to differ from the best for all
+MIXING_STD = 0.4  # how far a trait's weight for an input is expected to lie from that of all the traits
 
 
 @torch.no_grad()
 def fit_ridges(
-    ridges: Sequence[Ridge],
+    ridges: Sequence[LinearModel],
     summaries_of: Callable[[str], Iterable[np.ndarray | None]],
     rated: Sequence[np.ndarray],
     people: np.ndarray,
 ) -> list[Tensor]:
-    """`fit_ridge` for several sets of labels of the same clips, which share the decomposition."""
+    """Fit some models to as many sets of labels, and return each one's leave-one-person-out scores.
+
+    Args:
+        ridges: The models, which are changed in place.
+        summaries_of: Gives each clip's summary of an input, or None where the clip lacks it.
+        rated: For each model, the labels (clips, traits); NaN is missing.
+        people: Each clip's person, as a number.
+    """
     first, device = ridges[0], ridges[0].mean.device
     labels = torch.from_numpy(np.stack(rated, 1)).float().to(device)  # (clips, sets, traits)
     means = labels.nanmean(0).nan_to_num(0.5)
     targets = labels - means
-    parts = torch.full((len(ridges), len(labels), len(first.modalities), labels.shape[2]), torch.nan, device=device)
-    for m, modality in enumerate(first.modalities):
+    parts = torch.full((len(ridges), len(labels), len(first.inputs), labels.shape[2]), torch.nan, device=device)
+    for m, name in enumerate(first.inputs):
         standardise, linears = cast(Standardise, first.standardise[m]), [cast(Linear, one.linear[m]) for one in ridges]
-        rows, summaries = _stacked(summaries_of(modality), len(labels), linears[0].in_features)
+        rows, summaries = _stacked(summaries_of(name), len(labels), linears[0].in_features)
         for linear in linears:
             linear.weight.zero_()
             linear.bias.zero_()
@@ -143,23 +148,24 @@ def _solve(x: _Features, targets: Tensor, people: np.ndarray) -> Iterator[tuple[
 
 
 def _average_penalties(y: Tensor, errors: Tensor, solutions: Tensor) -> tuple[Tensor, Tensor]:
-    """One solution and its left-out errors, from those of every penalty."""
+    """One solution and its left-out errors, from those of every penalty (Bayesian model averaging).
+
+    A penalty's weight is its Gaussian pseudo-likelihood, MSE^(-n/2), times a log-normal prior around the best one.
+    """
     # Traits share much, and what they share is the easiest to learn. So each principal component of the labels gets
     # a penalty of its own. Penalties are averaged by their evidence: picking one would jump from fold to fold.
-    spread = y.std(0).clamp(min=1e-6)
+    std = y.std(0).clamp(min=1e-6)
     # A penalty both filters and shrinks. One factor for each undoes the shrinking, so that it is chosen as a filter.
-    scores = (y - errors) / spread
-    gains = ((scores * y / spread).sum((1, 2)) / scores.square().sum((1, 2)).clamp(min=1e-12)).clamp(1, 2)[
-        :, None, None
-    ]
+    scores = (y - errors) / std
+    gains = ((scores * y / std).sum((1, 2)) / scores.square().sum((1, 2)).clamp(min=1e-12)).clamp(1, 2)[:, None, None]
     errors, solutions = y - gains * (y - errors), gains * solutions
-    basis = torch.linalg.eigh((y / spread).T @ (y / spread)).eigenvectors
-    losses = (errors / spread @ basis).square().mean(1).clamp(min=1e-12)  # (penalties, components)
+    basis = torch.linalg.eigh((y / std).T @ (y / std)).eigenvectors
+    losses = (errors / std @ basis).square().mean(1).clamp(min=1e-12)  # (penalties, components)
     octaves = torch.arange(len(PENALTIES), device=y.device) - losses.sum(1).argmin()
-    evidence = (-0.5 * len(y) * losses.log() - 0.5 * (octaves[:, None] / PENALTY_SPREAD) ** 2).softmax(0)
+    evidence = (-0.5 * len(y) * losses.log() - 0.5 * (octaves[:, None] / PENALTY_STD) ** 2).softmax(0)
 
     def averaged(by_penalty: Tensor) -> Tensor:
-        return ((by_penalty / spread @ basis) * evidence[:, None]).sum(0) @ basis.T * spread
+        return ((by_penalty / std @ basis) * evidence[:, None]).sum(0) @ basis.T * std
 
     return averaged(solutions), averaged(errors)
 
@@ -175,40 +181,40 @@ def _people_by_size(people: np.ndarray) -> Iterator[np.ndarray]:
         yield from (np.stack(groups[start : start + step]) for start in range(0, len(groups), step))
 
 
-def _fit_mixing(ridge: Ridge, parts: Tensor, targets: Tensor) -> None:
-    """For each set of modalities, non-negative weights from the clips that have them all."""
-    spread = targets.square().nanmean(0).sqrt().nan_to_num(1.0).clamp(min=1e-6)
+def _fit_mixing(ridge: LinearModel, parts: Tensor, targets: Tensor) -> None:
+    """For each set of inputs, weights from the clips that have them all: stacked regression (Breiman, 1996)."""
+    std = targets.square().nanmean(0).sqrt().nan_to_num(1.0).clamp(min=1e-6)
     for present in range(1, len(ridge.mixing)):
         members = [m for m in range(parts.shape[1]) if present >> m & 1]
         usable = ~parts[:, members].isnan().any(1) & ~targets.isnan()  # (clips, traits)
-        x, y = parts[:, members].nan_to_num() * usable[:, None] / spread, targets.nan_to_num() * usable / spread
+        x, y = parts[:, members].nan_to_num() * usable[:, None] / std, targets.nan_to_num() * usable / std
         products, moments = torch.einsum("nak,nbk->kab", x, x), torch.einsum("nak,nk->ka", x, y)
         even = torch.full_like(moments[:1], 1 / len(members))
         pooled = _non_negative(products.sum(0, keepdim=True), moments.sum(0, keepdim=True), even, 1.0)
-        ridge.mixing[present, members] = _non_negative(products, moments, pooled, MIXING_SPREAD**-2).T
+        ridge.mixing[present, members] = _non_negative(products, moments, pooled, MIXING_STD**-2).T
 
 
-def _fit_sharing(ridge: Ridge, scores: Tensor, targets: Tensor) -> None:
-    """Correct each scarcely labelled trait's scores with those of the traits that have many more labels."""
+def _fit_sharing(ridge: LinearModel, scores: Tensor, targets: Tensor) -> None:
+    """Regress each scarcely labelled trait's residuals on the scores of traits with many more labels (ridge)."""
     known = ~targets.isnan()
     counts = known.sum(0)
     for trait, rows in enumerate(known.T):
-        lenders = counts >= PLENTY * counts[trait]
-        if lenders.any() and counts[trait] >= FEWEST_CLIPS:
-            lenders[trait] = True
-            x, errors = scores[rows][:, lenders], (targets - scores)[rows, trait]
-            penalty = errors.var().clamp(min=1e-8) / MIXING_SPREAD**2 * torch.eye(x.shape[1], device=x.device)
-            ridge.sharing[lenders, trait] += torch.linalg.solve(x.T @ x + penalty, x.T @ errors)
+        donors = counts >= PLENTY * counts[trait]
+        if donors.any() and counts[trait] >= FEWEST_CLIPS:
+            donors[trait] = True
+            x, errors = scores[rows][:, donors], (targets - scores)[rows, trait]
+            penalty = errors.var().clamp(min=1e-8) / MIXING_STD**2 * torch.eye(x.shape[1], device=x.device)
+            ridge.sharing[donors, trait] += torch.linalg.solve(x.T @ x + penalty, x.T @ errors)
 
 
 def _non_negative(products: Tensor, moments: Tensor, prior: Tensor, strength: float) -> Tensor:
-    """Least squares drawn towards a prior, with no weight below zero, by coordinate descent."""
+    """Minimise wᵀAw - 2bᵀw + strength ‖w - prior‖² over w ≥ 0, by coordinate descent."""
     weights = prior.expand_as(moments).clone()
     for _ in range(100):
         before = weights.clone()
         for m in range(weights.shape[1]):
-            slope = moments[:, m] - (products[:, m] * weights).sum(1) + strength * (prior[:, m] - weights[:, m])
-            weights[:, m] = (weights[:, m] + slope / (products[:, m, m] + strength)).clamp(min=0)
+            gradient = moments[:, m] - (products[:, m] * weights).sum(1) + strength * (prior[:, m] - weights[:, m])
+            weights[:, m] = (weights[:, m] + gradient / (products[:, m, m] + strength)).clamp(min=0)
         if (weights - before).abs().max() < 1e-6:
             break
     return weights

@@ -1,14 +1,14 @@
 """A network's outputs for whole clips. Validation, the report and `predict` all score through here."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 import torch
 
-from thinslice.features.spec import Example
+from thinslice.features.extractor import Example
+from thinslice.learners.training.batches import collate, passages, raw_seconds
 from thinslice.models.hardware import any_length_attention
 from thinslice.models.network import Network
-from thinslice.training.batches import collate, passages, raw_seconds
 
 BATCH_SECONDS = 160
 BATCH_CLIPS = 128
@@ -21,27 +21,19 @@ def run_network(
     examples: Iterable[Example],
     passage_seconds: float,
     labels: np.ndarray | None = None,
-    *,
-    ridge_only: bool = False,
+    baseline: Callable[[list[Example]], torch.Tensor] | None = None,
 ) -> np.ndarray:
-    """One row for each example: the mean over its passages."""
+    """One row for each example: the mean over its passages. Pretraining needs `labels`; a residual, its `baseline`."""
     network.eval()
     device = next(network.parameters()).device
     owners, outputs = [], []
     for group in _groups(examples, passage_seconds):
         clips, parts = [clip for clip, _ in group], [part for _, part in group]
         owners += clips
-        baseline = None
-        if ridge := getattr(network, "ridge", None):
-            summaries = [{name: row.summary for name, row in part.items() if row.summary is not None} for part in parts]
-            with torch.autocast(device.type, enabled=False):
-                baseline = ridge(summaries)
-        if ridge_only and baseline is not None:
-            outputs.append(baseline)
-        else:
-            batch = collate(parts, network, None if labels is None else labels[clips]).to(device)
-            batch.baseline = baseline
-            outputs.append(network(batch))
+        batch = collate(parts, network, None if labels is None else labels[clips]).to(device)
+        with torch.autocast(device.type, enabled=False):
+            batch.baseline = baseline(parts) if baseline else None
+        outputs.append(network(batch))
     if not outputs:
         return np.empty((0, 0))
     starts = np.flatnonzero(np.diff(owners, prepend=-1))

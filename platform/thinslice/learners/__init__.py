@@ -1,0 +1,1 @@
+"""Ridge regression, the neural network and their sum, behind one interface. Nothing here knows of Ray."""

@@ -1,0 +1,27 @@
+"""Every learner."""
+
+from thinslice.config.reading import nearest
+from thinslice.config.recipe import Recipe
+from thinslice.config.schema import by_kind
+from thinslice.errors import InputError
+from thinslice.learners.learner import Learner, Shapes
+
+NAMES = (
+    "ridge.Ridge",
+    "neural.Neural",
+    "residual.Residual",
+)
+LEARNERS: dict[str, type[Learner]] = by_kind("thinslice.learners", NAMES)
+
+
+def check_learner(recipe: Recipe) -> None:
+    if (kind := recipe.architecture.learner) not in ("auto", *LEARNERS):
+        raise InputError(f"There is no learner '{kind}'. {nearest(kind, ['auto', *LEARNERS])}")
+
+
+def choose_learner(recipe: Recipe, shapes: Shapes) -> Learner:
+    """The learner that the recipe names, or else the one that its `ridge` and `epochs` call for."""
+    check_learner(recipe)
+    has_ridge = recipe.architecture.ridge and any(own.summary for own in shapes.inputs.values())
+    usual = "ridge" if not recipe.training.epochs else "residual" if has_ridge else "neural"
+    return LEARNERS[usual if recipe.architecture.learner == "auto" else recipe.architecture.learner].of(recipe, shapes)
