@@ -10,6 +10,7 @@ import threading
 from contextlib import contextmanager
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 from support import TINY_GRAM, cli, rows_of, settings, spawn, speech, train_here, write_csv, write_media
 
@@ -17,12 +18,16 @@ import thinslice
 from thinslice.config.recipe import load_recipe
 from thinslice.corpus.clips import Clip
 from thinslice.errors import Damaged, Transient
-from thinslice.features.resolve import resolve
-from thinslice.features.spec import Extraction, Row
+from thinslice.features.audio import Mfcc
+from thinslice.features.catalog import resolve
+from thinslice.features.extractor import Row
 from thinslice.models import sources
+from thinslice.notes import Code
 from thinslice.store import shards
 from thinslice.store.home import Home
 from thinslice.store.jobs import missing_work
+from thinslice.store.migration import folder_of
+from thinslice.store.people import Identified
 from thinslice.workflows.models import models
 
 RECIPE = TINY_GRAM | {"epochs": 2}
@@ -98,7 +103,7 @@ def test_zeroed_weights_never_score(own):
         zero(path)
     for reference in ("m", next(own.glob("models/m/*/model.json")).parent):
         with pytest.raises(Damaged, match="is damaged"):
-            thinslice.load(reference, home=own).outputs([])
+            assert thinslice.load(reference, home=own).state
 
 
 def test_a_damaged_note_of_a_forgotten_person_is_rebuilt(sound_home, own):
@@ -141,18 +146,20 @@ def test_a_file_whose_name_is_not_utf_8_is_scored(own, tmp_path):
     assert thinslice.preprocess(tmp_path / "new", config="paper-gram", home=own)["clips"] == 1
 
 
-def test_a_stall_is_not_stored_and_one_that_format_1_stored_is_tried_again(tmp_path, monkeypatch):
-    home, extraction, clip = Home(str(tmp_path)), Extraction({"audio": "mfcc"}, {}), Clip("a.wav")
-    folder = home.features(extraction.folder("mfcc"))
+def test_a_stall_is_not_stored_and_one_that_format_1_stored_is_tried_again(tmp_path):
+    home, clip = Home(str(tmp_path)), Identified(Clip("a.wav"), "id", ("", ""), {"audio": "key"}, 1)
+    folder = home.features(folder_of(Mfcc()))
 
     def jobs():
-        indexes = {"mfcc": shards.read_index(folder)}
-        return missing_work(home, extraction, {0: clip}, {0: {"audio": "key"}}, {0: "id"}, {"a.wav": 1}, indexes)
+        return missing_work(home, [clip], {Mfcc(): shards.read_index(folder)})
 
     stall = Transient("the decoder hung on it for 60 s")
-    assert jobs()[0].finish([(stall, stall)]).failed["mfcc", "key"].facts.problem == str(stall) and jobs()
-    monkeypatch.setattr(shards, "SCHEMA", shards.SCHEMA.with_metadata({"thinslice_format": "1"}))
-    shards.write_shard(folder, {"key": Row(problem=str(stall), unreadable=True)}, {"key": "id"})
+    assert str(jobs()[0].finish([(stall, stall)]).failed[Mfcc()]["key"].facts.problem) == str(stall) and jobs()
+    shards.write_shard(folder, {"key": Row(problem=Code.UNREADABLE(reason=str(stall)))}, {"key": "id"})
+    assert not jobs()
+    (shard,) = Path(folder).iterdir()
+    old = pq.read_table(shard).drop_columns(["codes", "times"])
+    pq.write_table(old.replace_schema_metadata({"thinslice_format": "1"}), shard)
     assert jobs()
 
 
@@ -195,8 +202,11 @@ def test_a_half_cached_model_and_a_broken_download_are_named(corpus, tmp_path):
 
 
 def test_a_home_keeps_its_face_detector_when_the_hub_comes_back(tmp_path, monkeypatch):
-    recipe = load_recipe("paper-gram")
+    recipe = load_recipe("paper-joint")
     for first, later in ((b"", b"weights"), (b"weights", b"")):
         for available in (first, later):
-            monkeypatch.setattr("thinslice.features.resolve._yunet", lambda download, available=available: available)
-            assert resolve(recipe, ["face"], pin_file=str(tmp_path / f"{len(first)}.json")).detector == first
+            monkeypatch.setattr("thinslice.features.catalog._yunet", lambda download, available=available: available)
+            assert (
+                resolve(recipe, ["face"], pin_file=str(tmp_path / f"{len(first)}.json"))["face"].detector.weights
+                == first
+            )

@@ -32,8 +32,8 @@ from support import (
 )
 
 import thinslice
-from thinslice.demo.corpus import FOLDER
-from thinslice.features.spec import Extraction
+from thinslice.features.audio import Waveform
+from thinslice.store.home import DEMO_TABLE
 from thinslice.workflows import prediction
 
 TRAITS = ["extraversion", "neuroticism", "agreeableness", "conscientiousness", "openness"]
@@ -49,6 +49,7 @@ def test_the_table_of_predictions(model, corpus, tmp_path):
         assert np.abs(table[trait] - [float(row[trait]) for row in rows]).mean() < 0.08
 
 
+@pytest.mark.slow
 def test_a_score_depends_on_its_recording_alone(model, corpus, home, tmp_path, monkeypatch):
     table = write_csv(tmp_path / "t.csv", rows_of(corpus)[:4])
     together = model.predict(table)
@@ -99,7 +100,7 @@ def test_a_language_that_the_model_never_heard_is_flagged(model, corpus, tmp_pat
 def test_a_clip_played_twice_scores_as_the_clip_does(model, corpus, home, tmp_path):
     train_here(corpus, home, "paper-gram", TINY_GRAM, name="twice")
     row, lossless = rows_of(corpus)[0], {"audio": "flac", "video_options": {"qp": "0"}}
-    sound = features(row["file"], Extraction({"audio": "waveform"}, {}))["waveform"].values[:40_000, 0] / 32768
+    sound = features(row["file"], [Waveform()])["waveform"].values[:40_000, 0] / 32768
     rows = [
         {
             "file": write_media(tmp_path / f"{times}.mp4", stills(2.5 * times), [np.tile(sound, times)], **lossless),
@@ -113,8 +114,8 @@ def test_a_clip_played_twice_scores_as_the_clip_does(model, corpus, home, tmp_pa
 
 
 def test_a_model_of_the_generated_corpus_says_so_with_each_score(corpus, home, tmp_path):
-    shutil.copytree(Path(corpus).parent, tmp_path / FOLDER)
-    train_here(tmp_path / FOLDER / "demo.csv", home, "paper-gram", TINY_GRAM | {"epochs": 1}, name="drawn")
+    shutil.copytree(Path(corpus).parent, (tmp_path / DEMO_TABLE).parent)
+    train_here(tmp_path / DEMO_TABLE, home, "paper-gram", TINY_GRAM | {"epochs": 1}, name="drawn")
     assert "generated clips" in thinslice.load("drawn", home=home).predict(rows_of(corpus)[0]["file"])["note"][0]
 
 
@@ -148,8 +149,10 @@ def test_a_model_never_scores_with_another_detector_or_format(trained, tmp_path)
     assert sorted(os.listdir(folder)) == ["model.json", "weights.safetensors"]
     assert b"generated-" not in (folder / "model.json").read_bytes()
     manifest = json.loads((folder / "model.json").read_text())
-    for change, message in (({"detector": "yunet-0"}, "face detector"), ({"format": 99}, "Upgrade")):
-        (folder / "model.json").write_text(json.dumps(manifest | change))
+    assert manifest["thinslice"] == thinslice.__version__
+    other_detector = json.dumps(manifest).replace('"name": "cascade"', '"name": "yunet-0"')
+    for text, message in ((other_detector, "face detector"), (json.dumps(manifest | {"format": 99}), "Upgrade")):
+        (folder / "model.json").write_text(text)
         with pytest.raises(thinslice.InputError, match=message):
             thinslice.load(folder)
 
@@ -159,7 +162,7 @@ def test_weights_that_are_cut_short_or_foreign_are_named(trained, tmp_path):
     for content in (weights.read_bytes()[:-100], safetensors.numpy.save({"other": np.zeros(1)})):
         weights.write_bytes(content)
         with pytest.raises(thinslice.InputError, match="weights.safetensors is damaged"):
-            thinslice.load(weights.parent).outputs([])
+            assert thinslice.load(weights.parent).state
 
 
 def test_human_correlations_and_the_profile_in_a_terminal(trained, corpus, home, tmp_path, capsys, monkeypatch):
@@ -176,6 +179,7 @@ def test_human_correlations_and_the_profile_in_a_terminal(trained, corpus, home,
     assert capsys.readouterr().out.count("█▓") >= 9
 
 
+@pytest.mark.slow
 def test_mlflow_serves_a_recording_and_never_a_path(trained, model, corpus):
     path, port = rows_of(corpus)[0]["file"], free_port()
     environment = os.environ | {

@@ -2,18 +2,17 @@
 
 import dataclasses
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
-from thinslice import files
-from thinslice.config.typed import build
-from thinslice.corpus.clips import Trait
-from thinslice.errors import Damaged, InputError
-from thinslice.evaluation.calibration import Calibration
-from thinslice.features.spec import VERSIONS, Extraction
-from thinslice.models.blueprint import Blueprint
-from thinslice.models.sources import Source
+from thinslice import __version__, files
+from thinslice.analysis.calibration import Calibration
+from thinslice.config.schema import build, dump, validated
+from thinslice.errors import Damaged
+from thinslice.features.extractor import FaceDetector
 from thinslice.progress import duration
+from thinslice.scoring.migration import from_format_1
+from thinslice.scoring.spec import ModelSpec
 from thinslice.store.home import check_format
 from thinslice.store.tensors import read_tensors
 
@@ -22,7 +21,7 @@ MANIFEST, WEIGHTS, DETECTOR = "model.json", "weights.safetensors", "face_detecto
 REMEDY = "Run the command that trained it again, or load it by its name, which takes the registry's copy."
 
 
-@dataclass(frozen=True)
+@validated
 class TrainingData:
     """What a model remembers of its corpus. It holds no face, transcript or name."""
 
@@ -39,49 +38,36 @@ class TrainingData:
     raters: tuple[str, ...] | None = None  # hashes of their names, where those are known
 
     @property
-    def lasting(self) -> str:
+    def length_range(self) -> str:
         return " to ".join(dict.fromkeys(map(duration, self.seconds)))
 
 
-@dataclass(frozen=True)
+@validated
 class Manifest:
-    run: str
-    blueprint: Blueprint
-    traits: tuple[Trait, ...]
-    inputs: dict[str, str]
-    sources: dict[str, Source]
-    feature_versions: dict[str, int]
-    detector: str
+    thinslice: str = __version__  # the release that wrote it
+    run: str  # its key
+    spec: ModelSpec
     data: TrainingData
-    calibrations: dict[str, Calibration] = field(default_factory=dict)
+    calibrations: dict[str, Calibration] = field(default_factory=dict)  # by set of modalities
     metrics: dict[str, float] = field(default_factory=dict)
     history: tuple[dict[str, float], ...] = ()
+    recipe: dict[str, Any] = field(default_factory=dict)  # a record for people and for MLflow; never read as a recipe
     weights_sha256: str = ""  # format 1 has none
-
-
-def describe(extraction: Extraction) -> dict[str, Any]:
-    """The manifest's fields that say how a file becomes features."""
-    return {
-        "inputs": extraction.inputs,
-        "sources": extraction.sources,
-        "feature_versions": {feature: VERSIONS[feature] for feature in extraction.features},
-        "detector": extraction.detector_name,
-    }
 
 
 def is_bundle(folder: str) -> bool:
     return files.exists(f"{folder}/{MANIFEST}")
 
 
-def write_bundle(folder: str, manifest: Manifest, weights: bytes, detector: bytes) -> None:
+def write_bundle(folder: str, manifest: Manifest, weights: bytes) -> None:
     """Store a model, unless it is stored and sound. The manifest comes last, and marks the bundle as whole."""
     if is_sound(folder):
         return
     files.write(f"{folder}/{WEIGHTS}", weights)
-    if detector:
+    if detector := manifest.spec.detector.weights:
         files.write(f"{folder}/{DETECTOR}", detector)
     manifest = dataclasses.replace(manifest, weights_sha256=hashlib.sha256(weights).hexdigest())
-    files.write_json(f"{folder}/{MANIFEST}", {"format": FORMAT, **dataclasses.asdict(manifest)})
+    files.write_json(f"{folder}/{MANIFEST}", {"format": FORMAT, **dump(manifest)})
 
 
 def copy_bundle(folder: str, target: str) -> None:
@@ -91,12 +77,18 @@ def copy_bundle(folder: str, target: str) -> None:
             files.write(f"{target}/{name}", files.read(f"{folder}/{name}"))
 
 
-def read_manifest(folder: str) -> Manifest:
-    """Of any released format: format 2 only adds fields, which have defaults."""
+def read_manifest(folder: str, *, with_detector: bool = False) -> Manifest:
+    """Of a bundle of any released format. Scoring needs it `with_detector`, which is a file of its own."""
     values = files.read_json(f"{folder}/{MANIFEST}", REMEDY)
     if "format" not in values:
         raise Damaged(f"{folder}/{MANIFEST} is damaged. {REMEDY}")
-    check_format(values.pop("format"), FORMAT, f"The model in {folder}")
+    check_format(version := values.pop("format"), FORMAT, f"The model in {folder}")
+    values = from_format_1(values) if version == 1 else values
+    for extractor in values["spec"]["extractors"].values() if with_detector else ():
+        if detector := extractor.get("detector"):
+            detector["weights"] = files.read(f"{folder}/{DETECTOR}") if files.exists(f"{folder}/{DETECTOR}") else b""
+            if FaceDetector.of(detector["weights"]).name != detector["name"]:
+                raise Damaged(f"The face detector {detector['name']} in {folder} is missing or changed. {REMEDY}")
     return build(Manifest, values)
 
 
@@ -112,27 +104,6 @@ def read_weights(folder: str) -> bytes:
 def is_sound(folder: str) -> bool:
     """Whether a bundle is there, and passes its checks."""
     try:
-        return is_bundle(folder) and bool(read_weights(folder)) and _detector(folder, read_manifest(folder)) is not None
+        return is_bundle(folder) and bool(read_weights(folder)) and bool(read_manifest(folder, with_detector=True))
     except Damaged:
         return False
-
-
-def _detector(folder: str, manifest: Manifest) -> bytes:
-    detector = files.read(f"{folder}/{DETECTOR}") if files.exists(f"{folder}/{DETECTOR}") else b""
-    if Extraction({}, {}, detector).detector_name != manifest.detector:
-        raise Damaged(f"The face detector {manifest.detector} of the model in {folder} is missing or changed. {REMEDY}")
-    return detector
-
-
-def read_extraction(folder: str, manifest: Manifest) -> Extraction:
-    """The way from a file to this model's features, or an error: never another way."""
-    if manifest.blueprint.pretraining:
-        modality = manifest.blueprint.recipe.modalities[0]
-        raise InputError(
-            f"This is a pretrained encoder, which scores nothing. Train from it with --set {modality}.start_from=NAME."
-        )
-    extraction = Extraction(manifest.inputs, manifest.sources, _detector(folder, manifest))
-    for feature, version in manifest.feature_versions.items():
-        if version != VERSIONS.get(feature):
-            raise InputError(f"This release cannot make version {version} of the feature '{feature}' for {folder}.")
-    return extraction

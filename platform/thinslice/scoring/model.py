@@ -1,143 +1,175 @@
 """Raw files to scores, with a bundle. It needs neither Ray nor MLflow."""
 
-import math
-import os
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 
-from thinslice.corpus.clips import Clip
-from thinslice.corpus.unrated import clips_to_score
-from thinslice.errors import InputError
-from thinslice.evaluation.calibration import FEWEST_PEOPLE, GAP_AIM, HUMAN_GAP, Calibration
-from thinslice.evaluation.heldout import set_name
-from thinslice.features.extract import NO_SPEECH, Decoded, Order, decode_all, encode
-from thinslice.features.spec import Example, Row, why_unusable
-from thinslice.files import Place
+from thinslice.analysis.calibration import FEWEST_PEOPLE, GAP_AIM, HUMAN_GAP, Calibration
+from thinslice.analysis.heldout import set_name
+from thinslice.corpus.clips import WHOLE, Clip
+from thinslice.corpus.grids import is_frame
+from thinslice.corpus.unrated import Paths, clips_to_score
+from thinslice.errors import Damaged, InputError
+from thinslice.features.extract import Decoded, Order, decode_all, encode, with_required
+from thinslice.features.extractor import Row, why_unusable
+from thinslice.learners.learner import State
+from thinslice.notes import Code, Note, worded
 from thinslice.progress import duration
-from thinslice.scoring.bundle import WEIGHTS, read_extraction, read_manifest, read_weights
+from thinslice.scoring.bundle import WEIGHTS, read_manifest, read_weights
 
 if TYPE_CHECKING:
     import pandas
 
-    from thinslice.models.network import Network
-
 FAR = 3  # times shorter or longer than any training clip
-# The mean square of a standardised summary is 1 for the training clips.
-STRANGE_NOISE, STRANGE = 2.0, 4.0
+NOVEL_NOISE, NOVEL = 2.0, 4.0  # a clip like the training clips has a novelty of 1
 
-Paths = Place | Iterable[Place]
+
+class Score(NamedTuple):
+    values: np.ndarray  # (traits, 3): the score and the ends of its interval, from 0 to 1; NaN for none
+    problem: str = ""
+    notes: tuple[Note, ...] = ()
 
 
 class Model:
+    """A trained model. `thinslice.load` finds one by its name."""
+
     def __init__(self, folder: str, name: str = "") -> None:
         self.folder, self.name = folder, name or folder
-        self.manifest = read_manifest(folder)
-        self.extraction = read_extraction(folder, self.manifest)
+        self.manifest = read_manifest(folder, with_detector=True)
+        self.spec = self.manifest.spec
+        if not self.spec.traits:
+            remedy = f"Train from it with --set {self.spec.modalities[0]}.start_from=NAME."
+            raise InputError(f"This is a pretrained encoder, which scores nothing. {remedy}")
 
     def __repr__(self) -> str:
-        return f"<thinslice model {self.name}: {', '.join(trait.column for trait in self.manifest.traits)}>"
+        return f"<thinslice model {self.name}: {', '.join(trait.column for trait in self.spec.traits)}>"
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _unpickled, (self.folder, self.name)
 
     @cached_property
-    def network(self) -> "Network":
+    def state(self) -> State:
         import safetensors.torch
 
-        from thinslice.models.build import build_network
-        from thinslice.models.hardware import best_device
-
-        network = build_network(self.manifest.blueprint)
         try:
-            network.load_state_dict(safetensors.torch.load(read_weights(self.folder)))
+            return self.spec.learner.load(safetensors.torch.load(read_weights(self.folder)))
         except (RuntimeError, safetensors.SafetensorError):
-            raise InputError(f"{self.folder}/{WEIGHTS} is damaged, or belongs to another model.") from None
-        return network.to(best_device()).eval()
+            raise Damaged(f"{self.folder}/{WEIGHTS} is damaged, or belongs to another model.") from None
 
     def predict(self, paths: Paths, *, human_correlations: bool = False) -> "pandas.DataFrame":
-        """Score files, folders or tables of files. A file that cannot be scored gets a `problem` instead."""
-        import pandas
+        """Score recordings. One that cannot be scored gets a `problem` instead.
 
-        clips = clips_to_score([paths] if isinstance(paths, str | os.PathLike) else list(paths))
-        return pandas.DataFrame(list(self.score(clips, self.decode(clips), human_correlations)))
+        Args:
+            paths: A file, a folder, a table or a DataFrame with a `file` column, or several of these. A table's other
+                columns follow the scores, and a DataFrame keeps its index.
+            human_correlations: Make the traits correlate as the raters' do.
+        """
+        clips = clips_to_score(paths)
+        table = self.table(clips, self.score(clips, self.decode(clips), human_correlations))
+        if is_frame(paths):
+            index = cast("pandas.DataFrame", paths).index[[clip.row for clip in clips]]
+            table.index = index.set_names([None] * index.nlevels)  # a named index is among the columns too
+        return table
 
-    def _orders(self, clips: Sequence[Clip]) -> list[Order]:
-        return [Order(clip, () if clip.missing else tuple(self.extraction.features)) for clip in clips]
+    def orders(self, clips: Sequence[Clip]) -> list[Order]:
+        return [Order(clip, [] if clip.missing else with_required(self.spec.extractors.values())) for clip in clips]
 
     def decode(self, clips: Sequence[Clip]) -> Iterator[Decoded]:
-        return decode_all(self.extraction, self._orders(clips))
+        return decode_all(self.orders(clips))
 
-    def features(self, order: Order, decoded: Decoded) -> dict[str, Row]:
-        rows = encode(self.extraction, order, decoded)
-        return {modality: rows[feature] for modality, feature in self.extraction.inputs.items() if feature in rows}
+    def score(self, clips: Sequence[Clip], decoded: Iterable[Decoded], human: bool = False) -> Iterator[Score]:
+        """Score the `clips` from what `decode` gave; with the raters' correlations if `human`."""
+        if human and len(self.spec.traits) > 1 and not any(own.matrix for own in self.manifest.calibrations.values()):
+            raise InputError(
+                f"Human correlations need {FEWEST_PEOPLE} held-out people, and this model had fewer. "
+                "Train with --folds 5."
+            )
+        for order, recording in zip(self.orders(clips), decoded, strict=True):
+            made = encode(order, recording)
+            rows = self._without_noise({name: made[own] for name, own in self.spec.extractors.items() if made})
+            if problem := order.clip.missing or why_unusable(rows):
+                yield Score(np.full((len(self.spec.traits), 3), np.nan), problem)
+                continue
+            example = {name: row for name, row in rows.items() if not row.problem}
+            calibration = self.manifest.calibrations[set_name(self.spec.extractors[name].modality for name in example)]
+            scores = self.spec.learner.predict(self.state, [example])[0].clip(0, 1)
+            notes = (*self._clip_notes(rows), *self._calibration_notes(calibration, human))
+            yield Score(np.stack(calibration.apply(scores, human), axis=1), notes=notes)
 
-    def outputs(self, examples: Iterable[Example], *, ridge_only: bool = False) -> np.ndarray:
-        from thinslice.training.inference import run_network
+    def table(self, clips: Sequence[Clip], scores: Iterable[Score]) -> "pandas.DataFrame":
+        """A row for each of the `clips`, with its `scores` on the corpus's scale, then its table's columns."""
+        import pandas
 
-        seconds = self.manifest.blueprint.recipe.passage_seconds
-        return run_network(self.network, examples, seconds, ridge_only=ridge_only).clip(0, 1)
-
-    @property
-    def why_no_human_correlations(self) -> str:
-        if len(self.manifest.traits) < 2 or any(known.matrix for known in self.manifest.calibrations.values()):
-            return ""
-        return (
-            f"Human correlations need {FEWEST_PEOPLE} held-out people, and this model had fewer. Train with --folds 5."
-        )
-
-    def score(self, clips: Sequence[Clip], decoded: Iterable[Decoded], human: bool = False) -> Iterator[dict[str, Any]]:
-        """The rows of the table of predictions."""
-        if human and self.why_no_human_correlations:
-            raise InputError(self.why_no_human_correlations)
-        for order, recording in zip(self._orders(clips), decoded, strict=True):
-            clip, rows = order.clip, self._without_noise(self.features(order, recording))
-            problem, note = clip.missing or why_unusable(rows), ""
-            ends: Sequence[np.ndarray] = [np.full(len(self.manifest.traits), np.nan)] * 3
-            if not problem:
-                example = {modality: row for modality, row in rows.items() if not row.problem}
-                calibration = self.manifest.calibrations[set_name(example)]
-                ends = calibration.apply(self.outputs([example])[0], human)
-                note = "; ".join(self._notes(rows, calibration.radius) + self._human_notes(calibration) * human)
-            row: dict[str, Any] = {"file": clip.name}
-            if clip.start or clip.end:
-                row |= {"start": clip.start, "end": math.nan if clip.end is None else clip.end}
-            for t, trait in enumerate(self.manifest.traits):
-                row |= {
-                    trait.column + suffix: trait.on_scale(side[t])
-                    for suffix, side in zip(("", "_low", "_high"), ends, strict=True)
-                }
-            yield row | {"problem": problem, "note": note}
+        values, problems, notes = zip(*scores, strict=True)
+        columns: dict[str, object] = {"file": [clip.name for clip in clips]}
+        if any(clip.segments != WHOLE for clip in clips):
+            columns["start"] = [clip.segments[0].start for clip in clips]
+            columns["end"] = np.nan_to_num([clip.segments[-1].end for clip in clips], posinf=np.nan)
+        for trait, own in zip(self.spec.traits, np.stack(values, axis=2), strict=True):
+            columns |= dict(zip(trait.score_columns, trait.on_scale(own), strict=True))
+        table = pandas.DataFrame(columns | {"problem": problems, "note": list(map(worded, notes))})
+        for title, cells in pandas.DataFrame([clip.cells for clip in clips]).items():
+            names = (f"{title}{'_input' * times}" for times in itertools.count())
+            table[next(name for name in names if name not in table)] = cells
+        return table
 
     def _without_noise(self, rows: dict[str, Row]) -> dict[str, Row]:
         """Sound that has no words and is unlike the training clips is music or noise, not a voice."""
-        sound, words = rows.get("audio"), rows.get("text")
-        if sound and words and words.problem == NO_SPEECH and self._strangeness("audio", sound) > STRANGE_NOISE:
-            return rows | {"audio": Row(sound.seconds, NO_SPEECH)}
+        sounds = [name for name in self.spec.inputs_of(["audio"]) if name in rows]
+        no_words = any(row.has(Code.NO_SPEECH) for row in rows.values())
+        if no_words and any(self._novelty(name, rows[name]) > NOVEL_NOISE for name in sounds):
+            return rows | {name: Row(rows[name].seconds, Code.NO_SPEECH()) for name in sounds}
         return rows
 
-    def _strangeness(self, modality: str, row: Row) -> float:
-        ridge = getattr(self.network, "ridge", None)
-        return ridge.strangeness(modality, row.summary) if ridge and row.summary is not None else 0.0
+    def _novelty(self, name: str, row: Row) -> float:
+        return self.spec.learner.linear.novelty(self.state, name, row) if self.spec.learner.linear else 0.0
 
-    def _human_notes(self, calibration: Calibration) -> list[str]:
-        gap = self.manifest.metrics.get(HUMAN_GAP, 0.0)
-        if not calibration.matrix and len(self.manifest.traits) > 1:
-            return [f"no human correlations: fewer than {FEWEST_PEOPLE} people with such clips were held out"]
-        return [f"on held-out people, the correlations stayed {gap:.2f} from the raters'"] if gap > GAP_AIM else []
-
-    def _notes(self, rows: dict[str, Row], radius: Sequence[float | None]) -> list[str]:
+    def _clip_notes(self, rows: dict[str, Row]) -> Iterator[Note]:
         data = self.manifest.data
-        notes = ["the model learnt from generated clips, and says nothing about real people"] if data.generated else []
-        notes += [f"scored without {modality}: {row.problem}" for modality, row in rows.items() if row.problem]
-        notes += [note for row in rows.values() for note in row.note.split("; ") if note]
+        if data.generated:
+            yield Code.GENERATED()
+        yield from (Code.WITHOUT(modality=name, problem=row.problem) for name, row in rows.items() if row.problem)
+        yield from (note for row in rows.values() for note in row.notes)
         seconds, (shortest, longest) = max(row.seconds for row in rows.values()), data.seconds
         if seconds and longest and not shortest / FAR <= seconds <= longest * FAR:
-            notes.append(f"it lasts {duration(seconds)}, but the training clips lasted {data.lasting}")
-        spoken = rows["text"].language if "text" in rows else ""
-        if spoken and data.languages and spoken not in data.languages:
-            notes.append(f"its language ({spoken}) is not that of the training clips ({', '.join(data.languages)})")
-        if strange := [modality for modality, row in rows.items() if self._strangeness(modality, row) > STRANGE]:
-            notes.append(f"it is unlike the training clips in {' and '.join(strange)}, so the intervals may not hold")
-        if None in radius:
-            notes.append(f"no interval: fewer than {FEWEST_PEOPLE} people with such clips and labels were held out")
-        return list(dict.fromkeys(notes))
+            yield Code.OTHER_LENGTH(own=duration(seconds), usual=data.length_range)
+        if (spoken := max(row.language for row in rows.values())) and data.languages and spoken not in data.languages:
+            yield Code.OTHER_LANGUAGE(own=spoken, usual=", ".join(data.languages))
+        if novel := [name for name, row in rows.items() if self._novelty(name, row) > NOVEL]:
+            yield Code.NOVEL(inputs=" and ".join(novel))
+
+    def _calibration_notes(self, calibration: Calibration, human: bool) -> Iterator[Note]:
+        if None in calibration.radius:
+            yield Code.NO_INTERVAL(fewest=FEWEST_PEOPLE)
+        if human and not calibration.matrix and len(self.spec.traits) > 1:
+            yield Code.NO_HUMAN_CORRELATIONS(fewest=FEWEST_PEOPLE)
+        elif human and (gap := self.manifest.metrics.get(HUMAN_GAP, 0.0)) > GAP_AIM:
+            yield Code.HUMAN_GAP(gap=gap)
+
+
+@dataclass(frozen=True)
+class ScoringJob:
+    """A few clips to score. Each worker loads the bundle once."""
+
+    model: Model
+    clips: list[Clip]
+    human: bool
+
+    @property
+    def orders(self) -> list[Order]:
+        return self.model.orders(self.clips)
+
+    def decode(self) -> Iterable[Decoded]:
+        return self.model.decode(self.clips)
+
+    def finish(self, decoded: Iterable[Decoded]) -> list[Score]:
+        return list(self.model.score(self.clips, decoded, self.human))
+
+
+@cache
+def _unpickled(folder: str, name: str) -> Model:
+    return Model(folder, name)
