@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from thinslice.analysis.heldout import HeldOut
 from thinslice.corpus.clips import Clip, Corpus, Trait
-from thinslice.evaluation.heldout import HeldOut
 
 
 def simulated(seed, people=60, traits=5, label_gap=0.0, score_gap=0.0, groups=2):

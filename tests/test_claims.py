@@ -4,13 +4,14 @@ import os
 
 import numpy as np
 import pytest
+from pandas import DataFrame
 from simulation import simulated
 
+from thinslice.analysis.contest import Candidate, contest
+from thinslice.analysis.groups import disparities
+from thinslice.analysis.leaks import Material, shares_recording
 from thinslice.corpus.clips import Clip
-from thinslice.evaluation.contest import Candidate, contest
-from thinslice.evaluation.groups import disparities
-from thinslice.evaluation.leaks import Material, shares_recording
-from thinslice.evaluation.report import Context, write_report
+from thinslice.reports.report import Context, write_report
 
 
 @pytest.mark.parametrize("people", [60, 320])
@@ -47,7 +48,7 @@ def test_leaked_clips_calibrate_no_interval():
     ],
 )
 def test_clips_of_one_file_leak_where_they_share_sound_or_pictures(learnt, tested, leaks):
-    sides = ([Material(Clip("a.mp4", **own), "hash", "hash", "")] for own in (tested, learnt))
+    sides = ([Material(Clip.described("a.mp4", **own), "hash", "hash", "")] for own in (tested, learnt))
     assert shares_recording(*sides).tolist() == [leaks]
 
 
@@ -60,12 +61,10 @@ def duel(seed, noises, fitted=(100, 100), clips=80, forgotten=False):
     truth = random.normal(size=(clips, 2))
 
     def by_clip(values):
-        return {str(n): {"a": a, "b": b} for n, (a, b) in enumerate(values)}
+        return DataFrame(values, map(str, range(len(values))), ["a", "b"])
 
     new, old = (
-        Candidate(
-            ("a", "b"), by_clip(truth + random.normal(0, noise, truth.shape)), frozenset(map(str, range(size))), gone
-        )
+        Candidate(by_clip(truth + random.normal(0, noise, truth.shape)), frozenset(map(str, range(size))), gone)
         for noise, size, gone in zip(noises, fitted, (False, forgotten), strict=True)
     )
     return contest(new, old, by_clip(truth), {str(n): n for n in range(100)})[0]

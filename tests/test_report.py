@@ -23,11 +23,11 @@ from support import (
 )
 
 import thinslice
+from thinslice.analysis.heldout import HeldOut
+from thinslice.analysis.reliability import halvings
 from thinslice.corpus.clips import Clip, Corpus, Trait
 from thinslice.demo.media import Looks
-from thinslice.evaluation.heldout import HeldOut
-from thinslice.evaluation.reliability import halvings
-from thinslice.evaluation.report import Context, write_report
+from thinslice.reports.report import Context, write_report
 
 
 def table(result, name):

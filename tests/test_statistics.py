@@ -4,9 +4,9 @@ from scipy import stats
 from sklearn import metrics
 from sklearn.linear_model import LinearRegression
 
-from thinslice.evaluation.calibration import Fold, calibrate
-from thinslice.evaluation.metrics import correlation_gap, correlations, estimate, measure
-from thinslice.evaluation.reliability import cronbach_alpha, icc
+from thinslice.analysis.calibration import Fold, calibrate
+from thinslice.analysis.metrics import correlation_gap, correlations, estimate, measure
+from thinslice.analysis.reliability import cronbach_alpha, icc
 
 
 def pair(seed, clips=200, traits=3):

@@ -6,17 +6,18 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from thinslice.analysis.calibration import Calibration, Fold, calibrate
+from thinslice.analysis.reliability import Halving
 from thinslice.corpus.clips import Corpus
-from thinslice.evaluation.calibration import Calibration, Fold, calibrate
-from thinslice.evaluation.reliability import Halving
 
 Intervals = tuple[np.ndarray, ...]  # scores, low ends, high ends
 Seen = dict[str, np.ndarray]  # a model's scores of its training clips, from each set of modalities
 CALIBRATION_PARTS = 5
+PROBE = "probe"
 
 
 def set_name(modalities: Iterable[str]) -> str:
-    return "+".join(sorted(modalities))
+    return "+".join(sorted(set(modalities)))
 
 
 def modality_sets(modalities: tuple[str, ...]) -> list[tuple[str, ...]]:
@@ -37,6 +38,7 @@ class HeldOut:
     refitted: list[np.ndarray] = field(default_factory=list)  # for each, scores learnt without its reference half
     folds: np.ndarray | int = 0  # the number of each clip's fold
     seen: list[Seen] = field(default_factory=lambda: [{}])  # for each fold
+    learnt_from_raters: bool = True  # so that the scores in `refitted` are not its own
     plain: Intervals | None = None
     human: Intervals | None = None  # with the raters' correlations
 
@@ -45,8 +47,13 @@ class HeldOut:
         return self.by_set[max(self.by_set, key=len)]
 
     @property
+    def human_scores(self) -> np.ndarray | None:
+        """With the raters' correlations, if enough people were held out to fit those."""
+        return None if self.human is None or np.allclose(self.human[0], self.scores) else self.human[0]
+
+    @property
     def clean(self) -> np.ndarray:
-        """The clips that leak nothing. The others' errors are too small for a stranger's, so they calibrate nothing."""
+        """The clips that leak nothing. The others' errors are optimistic, so they calibrate nothing."""
         return ~np.any([np.zeros(len(self.ids), bool), *self.leaks.values()], axis=0)
 
     def having(self, name: str) -> np.ndarray:
@@ -83,7 +90,7 @@ class HeldOut:
                     target[own] = values
 
     def cross_calibrate(self, references: list[np.ndarray]) -> None:
-        """Give each part of the people intervals from the others, so that nobody judges a calibration they shaped.
+        """Cross-conformal intervals: each part of the people gets intervals calibrated on the others.
 
         The parts are the folds, if there are several. `references` has the training labels of each fold.
         """

@@ -11,9 +11,12 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from thinslice.corpus.export import Table
-from thinslice.evaluation.heldout import HeldOut
-from thinslice.evaluation.metrics import correlations
+from thinslice.analysis.findings import Contribution
+from thinslice.analysis.heldout import HeldOut
+from thinslice.analysis.metrics import correlations
+from thinslice.learners.learner import History
+from thinslice.reports.standings import Standings, shown
+from thinslice.store.trials import STOPPED
 
 MODEL, RATERS, GREY = "#0072B2", "#D55E00", "#666666"  # told apart by colour-blind readers too
 STYLE = {
@@ -28,7 +31,7 @@ STYLE = {
 MOST_POINTS = 1500
 MOST_TRAITS = 16
 
-Plots = dict[str, str]  # one panel each, so that a page can lay them out at any width
+Plots = dict[str, bytes]  # one panel each, so that a page can lay them out at any width
 
 
 @contextmanager
@@ -36,36 +39,27 @@ def _panel(plots: Plots, name: str, width: float = 2.7, height: float = 2.6) -> 
     with matplotlib.rc_context(STYLE):
         figure = Figure((width, height))
         yield figure.add_subplot()
-        text = io.StringIO()
+        text = io.BytesIO()
         figure.savefig(
             text, format="svg", bbox_inches="tight", pad_inches=0.06, metadata={"Date": None, "Creator": None}
         )
         plots[name] = text.getvalue()
 
 
-def scatter(held: HeldOut, metrics: Table) -> Plots:
+def scatter(held: HeldOut, r: np.ndarray) -> Plots:
     plots: Plots = {}
     step = math.ceil(len(held.ids) / MOST_POINTS)
     for t, trait in enumerate(held.corpus.traits[:MOST_TRAITS]):
-        rated, scored = (
-            trait.low + side[::step, t] * (trait.high - trait.low) for side in (held.corpus.labels, held.scores)
-        )
+        rated, scored = (trait.on_scale(side[::step, t]) for side in (held.corpus.labels, held.scores))
         low, high = np.nanmin([rated, scored]), np.nanmax([rated, scored])
         limits = low - 0.04 * (high - low) - 1e-6, high + 0.04 * (high - low) + 1e-6
         with _panel(plots, f"{trait.column}: predicted against rated", 2.1, 2.1) as axes:
             axes.plot(limits, limits, color=GREY, linewidth=0.7, linestyle="--")
-            axes.plot(
-                rated,
-                scored,
-                "o",
-                color=MODEL,
-                markersize=3,
-                markeredgewidth=0,
-                alpha=0.35 if len(rated) > 200 else 0.7,
-            )
+            opacity = 0.35 if len(rated) > 200 else 0.7
+            axes.plot(rated, scored, "o", color=MODEL, markersize=3, markeredgewidth=0, alpha=opacity)
             axes.set(title=trait.column, xlabel="Rated", ylabel="Predicted", xlim=limits, ylim=limits, aspect="equal")
             axes.locator_params(nbins=4)
-            axes.text(0.05, 0.9, f"r = {metrics[t]['r']:.2f}", transform=axes.transAxes)
+            axes.text(0.05, 0.9, f"r = {r[t]:.2f}", transform=axes.transAxes)
     return plots
 
 
@@ -73,47 +67,28 @@ def histograms(held: HeldOut) -> Plots:
     plots: Plots = {}
     for t, trait in enumerate(held.corpus.traits[:MOST_TRAITS]):
         with _panel(plots, f"{trait.column}: histogram", 2.1, 1.5) as axes:
-            edges = np.histogram_bin_edges(
-                [value for side in (held.corpus.labels, held.scores) for value in side[:, t] if value == value], 16
+            rated, scored = (
+                trait.on_scale(side[:, t][~np.isnan(side[:, t])]) for side in (held.corpus.labels, held.scores)
             )
-            for name, values, colour in (("Rated", held.corpus.labels, RATERS), ("Predicted", held.scores, MODEL)):
-                counts = np.histogram(values[:, t][~np.isnan(values[:, t])], edges)[0]
-                axes.stairs(
-                    counts,
-                    trait.low + edges * (trait.high - trait.low),
-                    color=colour,
-                    label=name,
-                    fill=name == "Rated",
-                    alpha=0.5 if name == "Rated" else 1,
-                    linewidth=1.3,
-                )
+            edges = np.histogram_bin_edges([*rated, *scored], 16)
+            axes.stairs(*np.histogram(rated, edges), color=RATERS, label="Rated", fill=True, alpha=0.5)
+            axes.stairs(*np.histogram(scored, edges), color=MODEL, label="Predicted", linewidth=1.3)
             axes.set(title=trait.column, xlabel="Score", ylabel="Clips")
             axes.margins(y=0.3)
             axes.legend(loc="upper center", fontsize=7, ncols=2, borderaxespad=0, handlelength=1, columnspacing=1)
     return plots
 
 
-def curves(histories: dict[str, list[dict[str, float]]]) -> Plots:
+def curves(histories: dict[str, History]) -> Plots:
     plots: Plots = {}
-    for key, title in (
-        ("train_loss", "Training loss"),
-        ("validation_loss", "Validation loss"),
-        ("validation_r", "Validation r"),
-    ):
-        lines = {
-            name: [(entry["epoch"], entry[key]) for entry in history if key in entry]
-            for name, history in histories.items()
-        }
-        if any(lines.values()):
+    titles = {"train_loss": "Training loss", "validation_loss": "Validation loss", "validation_r": "Validation r"}
+    for key, title in titles.items():
+        lines = {name: [(one["epoch"], one[key]) for one in own if key in one] for name, own in histories.items()}
+        if any(len(points) > 1 for points in lines.values()):
             with _panel(plots, title, height=2.0) as axes:
                 for name, points in lines.items():
-                    if points:
-                        style = (
-                            {"color": MODEL, "label": "Final model"}
-                            if name == "final"
-                            else {"color": GREY, "alpha": 0.5, "linewidth": 0.8}
-                        )
-                        axes.plot(*zip(*points, strict=True), marker="." if len(points) < 15 else "", **style)
+                    style = {"color": MODEL} if name == "final" else {"color": GREY, "alpha": 0.5, "linewidth": 0.8}
+                    axes.plot(*zip(*points, strict=True), marker="." if len(points) < 15 else "", **style)
                 axes.set(title=title, xlabel="Epoch")
                 axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     return plots
@@ -123,27 +98,16 @@ def trait_correlations(held: HeldOut) -> Plots:
     plots: Plots = {}
     names = [trait.column for trait in held.corpus.traits[:MOST_TRAITS]]
     panels = {"Raters": held.corpus.labels, "Model": held.scores}
-    if held.human is not None and not np.allclose(held.human[0], held.scores):
-        panels["Model, with human correlations"] = held.human[0]
+    if held.human_scores is not None:
+        panels["Model, with human correlations"] = held.human_scores
     for title, values in panels.items() if len(names) > 1 else ():
         with _panel(plots, f"{title}: correlations between traits", *[1.0 + 0.34 * len(names)] * 2) as axes:
             matrix = correlations(values[:, :MOST_TRAITS])
             axes.pcolormesh(matrix, cmap="RdBu", vmin=-1, vmax=1, edgecolor="white", linewidth=0.5)
             for (row, column), value in np.ndenumerate(matrix):
-                text = (
-                    ""
-                    if np.isnan(value)
-                    else f"{value:.2f}".replace("0.", ".").replace("1.00", "1").replace("-", "\N{MINUS SIGN}")
-                )
-                axes.text(
-                    column + 0.5,
-                    row + 0.5,
-                    text,
-                    ha="center",
-                    va="center",
-                    size=7.5,
-                    color="white" if abs(value) > 0.6 else "black",
-                )
+                text = f"{value:.2f}".replace("0.", ".").replace("1.00", "1").replace("-", "\N{MINUS SIGN}")
+                style = {"ha": "center", "va": "center", "size": 7.5, "color": "white" if abs(value) > 0.6 else "black"}
+                axes.text(column + 0.5, row + 0.5, "" if np.isnan(value) else text, **style)
             axes.set_xticks(np.arange(len(names)) + 0.5, names, rotation=40, ha="right", rotation_mode="anchor", size=8)
             axes.set_yticks(np.arange(len(names)) + 0.5, names, size=8)
             axes.set(title=title, aspect="equal", ylim=(len(names), 0))
@@ -152,24 +116,24 @@ def trait_correlations(held: HeldOut) -> Plots:
     return plots
 
 
-def modalities(rows: Table) -> Plots:
+def modalities(rows: dict[str, Contribution]) -> Plots:
     plots: Plots = {}
-    for key, title in (("r alone", "Each modality alone"), ("r added", "What it adds to the others")) if rows else ():
+    for part, title in enumerate(("Each modality alone", "What it adds to the others")) if rows else ():
         with _panel(plots, title, height=1.3) as axes:
-            for position, row in enumerate(rows):
-                axes.plot([row[f"{key} low"], row[f"{key} high"]], [position] * 2, color=MODEL)
-                axes.plot(row[key], position, "o", color=MODEL)
+            for position, (value, low, high) in enumerate(own[part].at() for own in rows.values()):
+                axes.plot([low, high], [position] * 2, color=MODEL)
+                axes.plot(value, position, "o", color=MODEL)
             axes.axvline(0, color=GREY, linewidth=0.7, linestyle="--")
-            axes.set_yticks(range(len(rows)), [row["modality"] for row in rows])
+            axes.set_yticks(range(len(rows)), list(rows))
             axes.set(title=title, xlabel="Mean r, with its 95% interval", ylim=(len(rows) - 0.5, -0.5))
     return plots
 
 
-def sweep(trials: Table, searched: list[str]) -> Plots:
+def sweep(standings: Standings) -> Plots:
     plots: Plots = {}
-    scored = [trial for trial in trials if trial["validation r"] == trial["validation r"]]
-    for key in searched:
-        values = [trial[key] for trial in scored]
+    scored = [trial for trial in standings.trials if not math.isnan(trial.r)]
+    for key in standings.winner.point:
+        values = [shown(trial.point)[key] for trial in scored]
         with _panel(plots, f"Validation r against {key}", height=2.0) as axes:
             if not all(isinstance(value, float) for value in values):
                 order = sorted(set(values), key=lambda value: (isinstance(value, str), value))
@@ -182,14 +146,10 @@ def sweep(trials: Table, searched: list[str]) -> Plots:
                 axes.xaxis.set_major_formatter("{x:g}")
                 axes.xaxis.set_minor_formatter("")
             for value, trial in zip(values, scored, strict=True):
-                colour = RATERS if trial["status"] == "winner" else MODEL
-                axes.plot(
-                    value,
-                    trial["validation r"],
-                    "o",
-                    color=colour,
-                    markersize=4.5,
-                    fillstyle="none" if trial["status"] == "stopped early" else "full",
+                colour, fill = (
+                    RATERS if trial is standings.winner else MODEL,
+                    "none" if trial.status == STOPPED else "full",
                 )
+                axes.plot(value, trial.r, "o", color=colour, markersize=4.5, fillstyle=fill)
             axes.set(xlabel=key, ylabel="Validation r")
     return plots

@@ -1,6 +1,6 @@
 """What held-out clips have in common with those that a model learnt from."""
 
-import math
+import itertools
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -31,19 +31,20 @@ def shares_recording(tested: Sequence[Material], learnt: Sequence[Material]) -> 
         pictures[own.pictures].append(own.clip)
 
     def leaks(own: Material) -> bool:
-        heard = own.sound and any(
+        same_sound = own.sound and any(
             _overlap(own.clip, other) and _one_track(own.clip, other) for other in sounds[own.sound]
         )
-        seen = own.pictures and any(
+        same_pictures = own.pictures and any(
             _overlap(own.clip, other) and own.clip.face_region == other.face_region for other in pictures[own.pictures]
         )
-        return bool(own.samples in samples or heard or seen)
+        return bool(own.samples in samples or same_sound or same_pictures)
 
     return np.array([leaks(own) for own in tested], bool)
 
 
 def _overlap(one: Clip, other: Clip) -> bool:
-    return min(one.end or math.inf, other.end or math.inf) - max(one.start, other.start) > SLACK
+    pairs = itertools.product(one.segments, other.segments)
+    return any(min(first.end, second.end) - max(first.start, second.start) > SLACK for first, second in pairs)
 
 
 def _one_track(one: Clip, other: Clip) -> bool:

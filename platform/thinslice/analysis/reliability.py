@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from thinslice.evaluation.metrics import average, measure
+from thinslice.analysis.metrics import average, measure
 
 HALVINGS = 20
 FEWEST_CLIPS = 10
@@ -13,7 +13,7 @@ SAME_PANEL = 0.9  # the share of all possible ratings from which raters count as
 
 
 def cronbach_alpha(items: np.ndarray) -> float:  # (answers, items), already keyed
-    """Over the complete answers."""
+    """k / (k - 1) (1 - Σ item variances / variance of the sum), over the complete answers (Cronbach, 1951)."""
     items = items[~np.isnan(items).any(1)]
     count = items.shape[1]
     if count < 2 or len(items) < 3 or not items.sum(1).var():
@@ -38,7 +38,7 @@ def stack_ratings(ratings: Sequence[dict[str, np.ndarray]]) -> tuple[np.ndarray,
 
 
 def icc(ratings: np.ndarray, raters: np.ndarray) -> tuple[float, float]:  # both (clips, raters of a clip)
-    """The reliability of one rater, and of the raters' mean.
+    """The reliability of one rater, and of the raters' mean (Shrout and Fleiss, 1979).
 
     Where the same raters rated nearly every clip, their leniency cancels out of the labels, and these are ICC(3,1)
     and ICC(3,k). Where raters differ between clips it does not, and these are ICC(1,1) and ICC(1,k).

@@ -1,11 +1,11 @@
-"""What held-out people teach a model about its own scores: their error, and how its traits go together."""
+"""Calibration on held-out people: conformal intervals, and a linear map to the raters' correlations."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from thinslice.evaluation.metrics import correlations
+from thinslice.analysis.metrics import correlations
 
 COVERAGE = 0.9
 FEWEST_PEOPLE = 20
@@ -64,7 +64,10 @@ def calibrate(folds: Sequence[Fold], seen: np.ndarray, reference: np.ndarray) ->
 
 
 def conformal_radius(scores: np.ndarray, labels: np.ndarray, people: np.ndarray) -> tuple[float | None, ...]:
-    """The error that 90% of clips stay within. People, not clips, are the independent draws that it allows for."""
+    """Split conformal prediction: the error that 90% of clips stay within.
+
+    People, not clips, are the independent draws that it allows for.
+    """
     radii: list[float | None] = []
     for errors in np.abs(scores - labels).T:
         known = ~np.isnan(errors)

@@ -1,6 +1,7 @@
 """Metrics for each trait, with intervals from resampling people. Scores and labels run from 0 to 1; NaN is missing."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +14,8 @@ def _terms(scores: np.ndarray, labels: np.ndarray, thresholds: np.ndarray | floa
     """What each clip adds to the sums from which every metric follows: (clips, terms, traits)."""
     known = ~np.isnan(scores) & ~np.isnan(labels)
     x, y = np.where(known, scores, 0) - 0.5, np.where(known, labels, 0) - 0.5
-    said, true = scores > thresholds, labels > thresholds
-    terms = [known, x, y, x * x, y * y, x * y, np.abs(x - y), said == true, said & true]
+    predicted, true = scores > thresholds, labels > thresholds
+    terms = [known, x, y, x * x, y * y, x * y, np.abs(x - y), predicted == true, predicted & true]
     return np.stack(terms, axis=1) * known[:, None]
 
 
@@ -33,7 +34,7 @@ def _metrics(sums: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def measure(scores: np.ndarray, labels: np.ndarray, thresholds: np.ndarray | float = 0.5) -> dict[str, np.ndarray]:
-    """Each metric of each trait. Scores that do not vary have an r of 0."""
+    """Each metric of each trait. Concordance is Lin's (1989). Scores that do not vary have an r of 0."""
     return _metrics(_terms(scores, labels, thresholds).sum(0))
 
 
@@ -47,6 +48,14 @@ def mean_r(scores: np.ndarray, labels: np.ndarray) -> float:
     return float(average(measure(scores, labels)["r"]))
 
 
+class Interval(NamedTuple):
+    """A value, and the ends of its 95% percentile bootstrap interval; those are NaN with too few people."""
+
+    value: float
+    low: float
+    high: float
+
+
 @dataclass(frozen=True)
 class Estimate:
     """Values for each trait and, last, their mean: as measured, and in each resample."""
@@ -58,16 +67,21 @@ class Estimate:
         """A paired difference, since the same people give the same resamples."""
         return Estimate(self.value - other.value, self.resampled - other.resampled)
 
-    def at(self, trait: int) -> tuple[float, float, float]:
-        """The value, and the ends of its 95% interval."""
+    def at(self, trait: int = -1) -> Interval:
+        """By default, of the mean."""
         draws = self.resampled[:, trait][~np.isnan(self.resampled[:, trait])]
         low, high = np.quantile(draws, [0.025, 0.975]) if len(draws) else (np.nan, np.nan)
-        return float(self.value[trait]), float(low), float(high)
+        return Interval(float(self.value[trait]), float(low), float(high))
+
+
+def with_mean(values: np.ndarray) -> np.ndarray:
+    return np.concatenate([values, average(values)[..., None]], axis=-1)
 
 
 def estimate(
     scores: np.ndarray, labels: np.ndarray, people: np.ndarray, thresholds: np.ndarray | float = 0.5
 ) -> dict[str, Estimate]:
+    """Each metric, with a cluster bootstrap over the `people`. Accuracy and F1 split at the `thresholds`."""
     owners = np.unique(people, return_inverse=True)[1]
     terms, count = _terms(scores, labels, thresholds), owners.max() + 1
     sums = np.zeros((count, *terms.shape[1:]))
@@ -78,10 +92,6 @@ def estimate(
     resampled = _metrics(np.stack([draw @ flat for draw in draws]).reshape(-1, *terms.shape[1:]))
     if count < FEWEST_PEOPLE:
         resampled = {name: np.full_like(values, np.nan) for name, values in resampled.items()}
-
-    def with_mean(values: np.ndarray) -> np.ndarray:
-        return np.concatenate([values, average(values)[..., None]], axis=-1)
-
     return {
         name: Estimate(with_mean(value), with_mean(resampled[name])) for name, value in _metrics(sums.sum(0)).items()
     }

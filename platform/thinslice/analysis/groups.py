@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import pandas
 
+from thinslice.analysis.heldout import HeldOut
+from thinslice.analysis.metrics import RESAMPLES, average, measure
 from thinslice.corpus.clips import FEWEST_IN_GROUP
-from thinslice.corpus.export import Table
-from thinslice.evaluation.heldout import HeldOut
-from thinslice.evaluation.metrics import RESAMPLES, average, measure
 
 SMALL_GROUP = 30  # people
 FOUR_FIFTHS = 0.8
-FALSE_ALARMS = 0.04  # over all traits and columns together. The test is approximate, so this leaves room under 5%
+FALSE_ALARMS = 0.04  # over all traits and columns together. The test is approximate, so this leaves a margin to 5%
 
 
 @dataclass(frozen=True)
@@ -61,32 +61,30 @@ def _ratio(share: np.ndarray, highest: np.ndarray) -> np.ndarray:
     return share / np.where(highest > 0, highest, np.nan)
 
 
-def group_table(held: HeldOut) -> Table:
+def group_table(held: HeldOut) -> pandas.DataFrame:
     """A row for each group and trait. A group's impact ratio is its share above the median over the highest share."""
-    corpus, above, rows = held.corpus, _above_median(held), []
-    labels, scores = corpus.labels, np.where(np.isnan(corpus.labels), np.nan, held.scores)
+    traits, labels, above, parts = held.corpus.traits, held.corpus.labels, _above_median(held), []
+    scores, (low, high) = np.where(np.isnan(labels), np.nan, held.scores), np.array([(t.low, t.high) for t in traits]).T
     for column in _columns(held):
         shares = {group: average(above[:, clips], 1) for group, clips in column.members.items()}
         highest = np.fmax.reduce([shares[group] for group in column.large or shares])
         for group, clips in column.members.items():
             figures, (model, raters) = measure(scores[clips], labels[clips]), _ratio(shares[group], highest)
-            rows += [
-                {
-                    "column": column.title,
-                    "group": group,
-                    "trait": trait.column,
-                    "people": column.sizes[group],
-                    "small": column.sizes[group] < SMALL_GROUP,
-                    "r": float(figures["r"][t]),
-                    "MAE": float(1 - figures["1-MAE"][t]) * (trait.high - trait.low),
-                    "model's mean": trait.on_scale(float(average(scores[clips, t]))),
-                    "raters' mean": trait.on_scale(float(average(labels[clips, t]))),
-                    "model's impact ratio": float(model[t]),
-                    "raters' impact ratio": float(raters[t]),
-                }
-                for t, trait in enumerate(corpus.traits)
-            ]
-    return rows
+            part = {
+                "column": column.title,
+                "group": group,
+                "trait": [trait.column for trait in traits],
+                "people": column.sizes[group],
+                "small": column.sizes[group] < SMALL_GROUP,
+                "r": figures["r"],
+                "MAE": (1 - figures["1-MAE"]) * (high - low),
+                "model's mean": low + average(scores[clips], 0) * (high - low),
+                "raters' mean": low + average(labels[clips], 0) * (high - low),
+                "model's impact ratio": model,
+                "raters' impact ratio": raters,
+            }
+            parts.append(pandas.DataFrame(part))
+    return pandas.concat(parts) if parts else pandas.DataFrame()
 
 
 def disparities(held: HeldOut) -> list[Disparity]:

@@ -1,0 +1,1 @@
+"""Pages, plots and wording, as pure functions of stored results."""

@@ -1,0 +1,96 @@
+"""The report's tables. A figure with an interval has three columns: NAME, `NAME low` and `NAME high`."""
+
+import numpy as np
+import pandas
+from pandas import DataFrame
+
+from thinslice.analysis.findings import Findings
+from thinslice.analysis.groups import group_table
+from thinslice.analysis.heldout import HeldOut
+from thinslice.analysis.metrics import METRICS, Estimate, average, with_mean
+from thinslice.corpus.clips import Corpus
+
+
+def trait_names(corpus: Corpus) -> list[str]:
+    return [*(trait.column for trait in corpus.traits), "mean"]
+
+
+def _columns(estimates: dict[str, Estimate]) -> DataFrame:
+    """A row for each trait, and then the mean's."""
+    parts = (
+        DataFrame(list(map(own.at, range(len(own.value)))), columns=[name, f"{name} low", f"{name} high"])
+        for name, own in estimates.items()
+    )
+    return pandas.concat(parts, axis=1)
+
+
+def _means(heading: str, rows: dict[str, dict[str, Estimate]]) -> DataFrame:
+    """The mean over the traits, for each of some rows."""
+    return DataFrame([{heading: name, **_columns(estimates).iloc[-1]} for name, estimates in rows.items()])
+
+
+def tables_of(held: HeldOut, found: Findings) -> dict[str, DataFrame]:
+    traits = DataFrame({"trait": trait_names(held.corpus)})
+    counts = [*(~np.isnan(held.corpus.labels)).sum(0), len(held.ids)]
+    gaps = {"as they are": found.gap, "with --human-correlations": found.human_gap}
+    tables = {
+        "metrics": traits.assign(clips=counts).join(_columns({name: found.model[name] for name in METRICS})),
+        "baselines": _baselines(traits, found),
+        "raters": _raters(traits, found),
+        "leaks": _leaks(held, found),
+        "modalities": _means(
+            "modality", {name: {"r alone": own.alone, "r added": own.added} for name, own in found.modalities.items()}
+        ),
+        "intervals": _intervals(traits, held, found),
+        "correlations": DataFrame([{"scores": name, **own._asdict()} for name, own in gaps.items() if own]),
+        "groups": group_table(held),
+    }
+    return {name: table for name, table in tables.items() if len(table)}
+
+
+def _baselines(traits: DataFrame, found: Findings) -> DataFrame:
+    rivals = [("training mean", "1-MAE", found.training_mean)]
+    rivals += [("probe", metric, found.probe) for metric in ("r", "1-MAE") if found.probe]
+    return pandas.concat(
+        DataFrame({"baseline": rival, "metric": metric, **traits, "model": found.model[metric].value})
+        .assign(**{"its value": own[metric].value})
+        .join(_columns({"difference": found.model[metric] - own[metric]}))
+        for rival, metric, own in rivals
+    )  # fmt: skip
+
+
+def _raters(traits: DataFrame, found: Findings) -> DataFrame:
+    if not (own := found.raters):
+        return DataFrame()
+    model = {"model's r": own.model, "difference": own.model - own.human} if own.model else {}
+    return traits.join(_columns({"raters' r": own.human} | model)).assign(ICC=own.icc, ceiling=own.ceiling)
+
+
+def _leaks(held: HeldOut, found: Findings) -> DataFrame:
+    if not found.leaks:
+        return DataFrame()
+    rows = {"all": found.model, "without leaks": found.without_leaks, **found.leaks}
+    table = _means(
+        "held-out clips", {name: {key: own[key] for key in ("r", "1-MAE")} for name, own in rows.items() if own}
+    )
+    masks = {"all": np.ones(len(held.ids), int), "without leaks": held.clean, **held.leaks}
+    table.insert(1, "clips", [masks[name].sum() for name in table["held-out clips"]])
+    return table
+
+
+def _intervals(traits: DataFrame, held: HeldOut, found: Findings) -> DataFrame:
+    if found.coverage is None or held.plain is None:
+        return DataFrame()
+    widths = average(held.plain[2] - held.plain[1], 0) * [trait.high - trait.low for trait in held.corpus.traits]
+    return traits.assign(coverage=found.coverage, width=with_mean(widths))
+
+
+def predictions(held: HeldOut) -> DataFrame:
+    clips, ends = held.corpus.clips, held.plain[1:] if held.plain else [np.nan * held.scores] * 2
+    columns = {"file": [clip.name for clip in clips], "person": [clip.person for clip in clips], "clip": held.ids}
+    for trait, values in zip(
+        held.corpus.traits, np.stack([held.scores, *ends, held.corpus.labels]).transpose(2, 0, 1), strict=True
+    ):
+        columns |= dict(zip([*trait.score_columns, f"{trait.column}_rated"], trait.on_scale(values), strict=True))
+    leaks = ["; ".join(kind for kind, mask in held.leaks.items() if mask[position]) for position in range(len(clips))]
+    return DataFrame(columns | {"leak": leaks})

@@ -1,0 +1,86 @@
+"""The findings, in plain words. One thing is called better than another only where a paired interval excludes zero."""
+
+import math
+from collections.abc import Iterator
+
+from thinslice.analysis.findings import Findings
+from thinslice.analysis.groups import SMALL_GROUP
+from thinslice.analysis.heldout import HeldOut
+from thinslice.analysis.metrics import Estimate, Interval
+from thinslice.progress import count, some
+
+UNRELIABLE = 0.5  # an ICC below which most of the labels' variance is noise
+NEGLIGIBLE = 0.002  # two models that are almost the same can differ reliably, and by nothing that matters
+
+
+def figure(own: Interval, digits: int = 2) -> str:
+    if math.isnan(own.low):
+        return f"{own.value:.{digits}f} (too few people for an interval)"
+    return f"{own.value:.{digits}f} (95% interval {own.low:.{digits}f} to {own.high:.{digits}f})"
+
+
+def _compared(first: Estimate, second: Estimate) -> str:
+    value, low, high = (first - second).at()
+    if math.isnan(low):
+        return "from too few people to compare with"
+    if low <= 0 <= high:
+        return "not measurably different from"
+    return "much the same as" if abs(value) < NEGLIGIBLE else "better than" if low > 0 else "worse than"
+
+
+def verdict(held: HeldOut, found: Findings) -> list[str]:
+    return [*_strength(held, found), *_leaks(held, found), *_rivals(held, found), *_bias(found)]
+
+
+def _strength(held: HeldOut, found: Findings) -> Iterator[str]:
+    r, traits, people = found.model["r"], held.corpus.traits, len(set(held.corpus.people))
+    who, mean = f"{count(len(held.ids), 'held-out clip')} of {count(people, 'person', 'people')}", r.at()
+    strength = "strongly" if mean.value >= 0.7 else "moderately" if mean.value >= 0.4 else "weakly"
+    claim = f"agrees {strength} with the raters" if mean.low > 0 else "is not shown to agree with the raters"
+    yield f"On {who}, the model {claim}: mean r {figure(mean)}."
+    if mean.low > 0 and (unlearnt := [trait.column for t, trait in enumerate(traits) if not r.at(t).low > 0]):
+        yield f"No agreement is shown for {some(unlearnt, 12)}."
+    if people < SMALL_GROUP:
+        yield "So few people were held out that every figure is rough."
+    reliabilities = zip(traits, found.raters.icc, found.raters.ceiling, strict=False) if found.raters else ()
+    if noisy := [
+        f"{t.column} (ICC {max(icc, 0):.2f}, which caps r near {cap:.2f})"
+        for t, icc, cap in reliabilities
+        if icc < UNRELIABLE
+    ]:
+        yield f"The raters agree so little that these labels are mostly noise: {some(noisy)}."
+
+
+def _leaks(held: HeldOut, found: Findings) -> Iterator[str]:
+    if found.leaks:
+        kinds = " and ".join(f"{count(int(held.leaks[kind].sum()), 'clip')} with {kind}" for kind in found.leaks)
+        clean = found.without_leaks
+        rest = f"Without them, mean r is {figure(clean['r'].at())}." if clean else "No held-out clip is free of it."
+        yield f"That figure holds a leak: {kinds}. {rest}"
+    if not held.corpus.has_people:
+        yield "There is no `person` column, so whether someone is on two sides of the split is unknown."
+
+
+def _rivals(held: HeldOut, found: Findings) -> Iterator[str]:
+    rivals = [("1-MAE", found.training_mean, "always guessing the training mean")]
+    rivals += [("r", found.probe, "the probe, a ridge regression on frozen encoders")] if found.probe else []
+    for metric, theirs, name in rivals:
+        own, other = found.model[metric], theirs[metric]
+        yield f"Its {metric} of {own.value[-1]:.3f} is {_compared(own, other)} the {other.value[-1]:.3f} of {name}."
+    if (raters := found.raters) and raters.model:
+        learner = "Refitted without the latter, its ridge part" if held.learnt_from_raters else "It"
+        yield (
+            f"Half of the raters agree with the other half at r {raters.human.value[-1]:.2f}. {learner} reaches "
+            f"{raters.model.value[-1]:.2f} against the same half, "
+            f"which is {_compared(raters.model, raters.human)} that."
+        )
+
+
+def _bias(found: Findings) -> Iterator[str]:
+    for own in found.disparities:
+        relation = "a gap not measurably different from that in"
+        relation = "a wider gap than in" if own.high < 0 else "a narrower gap than in" if own.low > 0 else relation
+        yield (
+            f"Scores differ by {own.column}: on {own.trait}, the group {own.group} has an impact ratio of "
+            f"{own.model:.2f}, {relation} the raters' labels ({own.raters:.2f})."
+        )
