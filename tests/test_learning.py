@@ -1,9 +1,8 @@
 """What is planted in generated clips is learnt, and nothing else is."""
 
-import dataclasses
-
 import numpy as np
 import pytest
+import safetensors.torch
 from PIL import Image
 from support import (
     SMALL,
@@ -20,16 +19,20 @@ from support import (
 )
 
 import thinslice
+from thinslice.analysis.metrics import measure
 from thinslice.demo.corpus import PLANTED
 from thinslice.demo.media import Looks, portrait
-from thinslice.evaluation.metrics import measure
-from thinslice.workflows import results
+from thinslice.models.hub import pretrained
+from thinslice.runs.heldout import held_out
+from thinslice.runs.planning import make_run, starting_weights
+from thinslice.runs.protocol import task_of
+from thinslice.store.examples import Examples
 
 QUICK_JOINT = TINY_JOINT | {"learning_rate": 2e-3, "optimizer": "adam", "epochs": 20}
 
 
 def r_by_trait(run):
-    held = results.held_out(fit_here(run))
+    held = held_out(fit_here(run))
     return dict(
         zip((trait.name for trait in held.corpus.traits), measure(held.scores, held.corpus.labels)["r"], strict=True)
     )
@@ -50,6 +53,7 @@ def test_each_effect_is_recovered_from_its_own_modality_and_no_other(corpus, hom
         ("paper-joint", QUICK_JOINT | {"modalities": "text"}, ["openness", "hexaco_honesty_humility"]),
     ],
 )
+@pytest.mark.slow
 def test_the_papers_networks_recover_them_too(corpus, home, config, changes, traits):
     r = r_by_trait(run_of(corpus, home, config, changes | {"folds": 3, "patience": 0}))
     assert min(r[trait] for trait in traits) > 0.6
@@ -76,6 +80,7 @@ def test_either_head_alone_and_clips_with_some_labels(corpus, home, trained, tmp
         assert len(r) == count and all(value > 0.6 for trait, value in r.items() if "extraversion" in trait)
 
 
+@pytest.mark.slow
 def test_an_effect_in_the_last_minute_of_twenty_is_found(home, tmp_path):
     rows, filler = [], np.concatenate([speech(5, n, pitch=110 + 12 * n) for n in range(12)])
     for person, level in enumerate(np.linspace(0.1, 0.9, 10)):
@@ -92,6 +97,7 @@ def test_an_effect_in_the_last_minute_of_twenty_is_found(home, tmp_path):
     assert r_by_trait(run)["extraversion"] > 0.6
 
 
+@pytest.mark.slow
 def test_hub_encoders_can_be_fine_tuned(corpus, home, tmp_path):
     changes = SMALL | {"ridge": False, "epochs": 1, "folds": 0, "refit": False, "batch_size": 8, "width": 32}
     changes |= {f"{modality}.frozen": False for modality in ("audio", "face", "text")}
@@ -101,13 +107,11 @@ def test_hub_encoders_can_be_fine_tuned(corpus, home, tmp_path):
     expected = read_csv(result["report"].replace("report.html", "predictions.csv"))[0]
     scores = model.predict(table).set_index("file")
     assert scores.loc[expected["file"], "openness"] == pytest.approx(float(expected["openness"]), abs=1e-5)
-    assert {name: len(source.revision) for name, source in model.manifest.blueprint.sources.items()} == dict.fromkeys(
-        ("audio", "face", "text"), 40
+    assert {name: len(source.revision) for name, source in model.spec.sources.items()} == dict.fromkeys(
+        ("audio", "face", "text", "speech"), 40
     )
-    from thinslice.models.hub import pretrained
-
-    tuned = model.network.encoders["audio"].front.encoder.encoder.conv1.weight
-    assert not tuned.equal(pretrained(model.manifest.sources["audio"]).encoder.conv1.weight)
+    tuned = model.state["network"].encoders["audio"].front.encoder.encoder.conv1.weight
+    assert not tuned.equal(pretrained(model.spec.sources["audio"]).encoder.conv1.weight)
 
 
 @pytest.mark.parametrize("modality", ["audio", "text", "face"])
@@ -124,18 +128,10 @@ def test_pretraining_lowers_its_held_out_loss_and_a_recipe_starts_from_it(corpus
         result["held_out_loss"] < {"audio": 0.98, "text": 0.9, "face": 0.5}[modality] * result["held_out_loss_before"]
     )
 
-    import safetensors.torch
-
-    from thinslice.store.examples import Examples
-    from thinslice.store.home import Home
-    from thinslice.training.protocol import start_network
-    from thinslice.workflows.planning import make_run
-    from thinslice.workflows.training import starting_encoders
-
     plain = run_of(corpus, home, "paper-joint", changes)
-    recipe = plain.plan.blueprint.recipe.changed({f"{modality}.start_from": modality})
-    run = make_run(plain.prepared, recipe, Home(home), starting_encoders(recipe, Home(home)))
-    encoder = start_network(run.plan, Examples(run.plan.locations), run.plan.splits[0].train).encoders[modality]
+    recipe = plain.recipe.changed({f"{modality}.start_from": modality})
+    run = make_run(plain.data, recipe, plain.home, starting_weights(recipe, lambda name: result["bundle"]))
+    encoder = run.spec.learner.start(task_of(run, Examples(run.data.locations), run.splits[0], None)).encoders[modality]
     stored = safetensors.torch.load_file(f"{result['bundle']}/weights.safetensors")
     assert run.key != plain.key and all(
         value.equal(stored[f"encoder.{name}"]) for name, value in encoder.state_dict().items()
@@ -143,10 +139,8 @@ def test_pretraining_lowers_its_held_out_loss_and_a_recipe_starts_from_it(corpus
     assert encoder.transformer.norm.weight.requires_grad
     assert result["needs"] == {"width": 32, f"{modality}.layers": 1}
     with pytest.raises(thinslice.InputError, match="pretrained with width=32"):
-        starting_encoders(dataclasses.replace(recipe, width=64), Home(home))
+        starting_weights(recipe.changed({"width": 64}), lambda name: result["bundle"])
     with pytest.raises(thinslice.InputError, match="pretrained with width=32"):
-        make_run(
-            plain.prepared, dataclasses.replace(recipe, width=64), Home(home), starting_encoders(recipe, Home(home))
-        )
+        train_here(corpus, home, "paper-joint", changes | {"width": 64, f"{modality}.start_from": modality})
     with pytest.raises(thinslice.InputError, match="scores nothing"):
         thinslice.load(modality, home=home)

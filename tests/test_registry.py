@@ -32,7 +32,7 @@ def test_a_run_holds_its_recipe_curves_fingerprint_and_metrics(trained):
     )
     assert len(client.get_metric_history(run.info.run_id, "validation_loss")) > 1
     artifacts = Path(run.info.artifact_uri)
-    assert {"report.html", "predictions.csv", "metrics.csv", "model"} <= set(os.listdir(artifacts))
+    assert {"report.html", "predictions.csv", "heldout.parquet", "metrics.csv", "model"} <= set(os.listdir(artifacts))
     assert not [path for path in artifacts.rglob("*") if path.suffix in (".pkl", ".pt", ".pth")]
     assert "thinslice" not in (artifacts / "model/requirements.txt").read_text()
     assert (artifacts / "model/code/thinslice/scoring/model.py").exists()
@@ -73,6 +73,7 @@ def test_the_champion_moves_only_to_a_better_version(trained, corpus, home, tmp_
     assert not fewer["champion"] and "cannot be compared" in fewer["champion_reason"]
 
 
+@pytest.mark.slow
 def test_a_side_run_that_ties_leaves_the_champion_that_learnt_from_everyone(trained, corpus, home):
     everyone, side = STRONG | {"heads": "big_five"}, STRONG | {"heads": "big_five", "folds": 0, "seed": 1}
     for name, order in (("first", (everyone, side)), ("second", (side, everyone))):
@@ -103,6 +104,7 @@ def test_a_wrong_name_says_what_there_is(trained, home, reference, message):
         thinslice.load(reference, home=home)
 
 
+@pytest.mark.slow
 def test_a_moved_home_and_a_lost_registry_keep_versions_and_aliases(trained, corpus, home, tmp_path):
     for changes in (WEAK, STRONG, STRONG | {"heads": "big_five"}):
         train_here(corpus, home, changes=changes, name="kept")
@@ -157,6 +159,7 @@ def server(tmp_path):
         os.killpg(process.pid, 9)
 
 
+@pytest.mark.slow
 def test_many_jobs_that_clash_on_a_servers_lock_take_turns(server, tmp_path, monkeypatch):
     uri, start = server
     start()
@@ -177,6 +180,7 @@ def test_many_jobs_that_clash_on_a_servers_lock_take_turns(server, tmp_path, mon
     assert len(steps) == 80 and steps[::2] == steps[1::2]
 
 
+@pytest.mark.slow
 def test_a_server_that_is_away_loses_no_model_and_two_jobs_leave_it_sound(
     trained, corpus, home, server, tmp_path, monkeypatch
 ):
@@ -202,4 +206,4 @@ def test_a_server_that_is_away_loses_no_model_and_two_jobs_leave_it_sound(
         ("audio,face", ["champion"]),
         ("text", []),
     ]
-    assert thinslice.load("shared", home=tmp_path / "another machine").manifest.inputs.keys() == {"audio", "face"}
+    assert thinslice.load("shared", home=tmp_path / "another machine").spec.modalities == ("audio", "face")

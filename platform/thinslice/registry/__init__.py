@@ -1,4 +1,4 @@
-"""The only room that imports MLflow."""
+"""The only package that imports MLflow."""
 
 import os
 

@@ -1,27 +1,29 @@
 """Who holds the `champion` alias."""
 
-import csv
 import tempfile
-from collections.abc import Mapping
 
-from thinslice.evaluation.contest import ByClip, Candidate, contest
+import pandas
+from pandas import DataFrame
+
+from thinslice import files
+from thinslice.analysis.contest import Candidate, contest
 from thinslice.registry import runs
 from thinslice.registry.connection import Connection
 from thinslice.registry.references import CHAMPION
 from thinslice.registry.versions import Version, aliases_of, find, manifest_of, set_alias
+from thinslice.runs.table import read_held_out
 from thinslice.scoring.bundle import Manifest
 from thinslice.scratch import scratch_folder
+from thinslice.store.dataset import Dataset
+from thinslice.store.home import HELD_OUT
 from thinslice.store.people import forgotten_clips
 
 PREDICTIONS = "predictions.csv"
 JUDGED = "thinslice.judged"
 
 
-def challenge(connection: Connection, version: Version, labels: ByClip, people: Mapping[str, int]) -> tuple[bool, str]:
-    """Let a version challenge the champion, once. Return whether it now holds the alias, and why.
-
-    `labels` and `people` are those of today's corpus, by clip id.
-    """
+def challenge(connection: Connection, version: Version, today: Dataset) -> tuple[bool, str]:
+    """Let a version challenge the champion, once, by `today`'s labels. Return whether it holds the alias, and why."""
     client = connection.client
     with connection.locked():
         number = aliases_of(connection, version.name).get(CHAMPION)
@@ -33,7 +35,7 @@ def challenge(connection: Connection, version: Version, labels: ByClip, people: 
         elif client.get_model_version(version.name, str(version.number)).tags.get(JUDGED):
             wins, why = False, f"{holder} stays the champion: {version} has been judged before."
         else:
-            wins, reason = _judge(connection, version, holder, labels, people)
+            wins, reason = _judge(connection, version, holder, today)
             why = f"{version} is the new champion: {reason}." if wins else f"{holder} stays the champion: {reason}."
         if wins:
             set_alias(connection, version)
@@ -43,15 +45,15 @@ def challenge(connection: Connection, version: Version, labels: ByClip, people: 
     return wins, why if wins else f"{why} To move it: thinslice models --champion {version}"
 
 
-def _judge(
-    connection: Connection, version: Version, holder: Version, labels: ByClip, people: Mapping[str, int]
-) -> tuple[bool, str]:
+def _judge(connection: Connection, version: Version, holder: Version, today: Dataset) -> tuple[bool, str]:
     if not holder.key:
         return False, "it is not a thinslice model"
     new, old = manifest_of(connection, version), manifest_of(connection, holder)
-    if new.traits and old.traits:
+    if new.spec.traits and old.spec.traits:
+        labels = DataFrame(today.corpus.labels, today.ids, [trait.name for trait in today.corpus.traits])
+        people = dict(zip(today.ids, today.corpus.people.tolist(), strict=True))
         return contest(_candidate(connection, version, new), _candidate(connection, holder, old), labels, people)
-    if new.traits or old.traits or new.inputs.keys() != old.inputs.keys():
+    if new.spec.traits or old.spec.traits or new.spec.modalities != old.spec.modalities:
         return False, "the two are of different kinds"
     # Two pretraining runs have tasks of their own, so their losses do not compare.
     learnt = new.metrics["held_out_loss"] < new.metrics["held_out_loss_before"]
@@ -63,20 +65,20 @@ def _has_forgotten(connection: Connection, manifest: Manifest) -> bool:
 
 
 def _candidate(connection: Connection, version: Version, manifest: Manifest) -> Candidate:
-    scores = {}
-    if PREDICTIONS in {artifact.path for artifact in connection.client.list_artifacts(version.run_id)}:
-        with tempfile.TemporaryDirectory(dir=scratch_folder()) as scratch:
-            path = runs.download(connection, version.run_id, PREDICTIONS, scratch)
-            with open(path, encoding="utf-8-sig", newline="") as file:
-                rows = [{key.removeprefix("'"): cell for key, cell in row.items()} for row in csv.DictReader(file)]
-        scores = {
-            row["clip"]: {
-                own.name: (float(row[own.column]) - own.low) / (own.high - own.low) for own in manifest.traits
-            }
-            for row in rows
-            if not row["leak"]
-        }
+    """From its held-out table in the home, or else from the registry's copy of its report."""
+    traits, folder = manifest.spec.traits, connection.home.report(version.key)
+    scores = DataFrame(columns=(names := [trait.name for trait in traits]))
+    with tempfile.TemporaryDirectory(dir=scratch_folder()) as scratch:
+        if not files.exists(f"{folder}/{HELD_OUT}"):
+            folder, stored = scratch, {artifact.path for artifact in connection.client.list_artifacts(version.run_id)}
+            for name in stored.intersection((HELD_OUT, PREDICTIONS)):
+                runs.download(connection, version.run_id, name, scratch)
+        if files.exists(f"{folder}/{HELD_OUT}"):
+            held = read_held_out(f"{folder}/{HELD_OUT}")
+            scores = DataFrame(held.scores, held.ids, names)[held.clean]
+        elif files.exists(f"{folder}/{PREDICTIONS}"):  # all that format 1 has
+            table = pandas.read_csv(f"{folder}/{PREDICTIONS}", dtype={"clip": str}, index_col="clip")
+            table = table[table["leak"].isna()].rename(columns=lambda title: title.removeprefix("'"))
+            scores = DataFrame({own.name: (table[own.column] - own.low) / (own.high - own.low) for own in traits})
     fitted = frozenset(manifest.data.clips).difference(manifest.data.unfitted)
-    return Candidate(
-        tuple(trait.name for trait in manifest.traits), scores, fitted, _has_forgotten(connection, manifest)
-    )
+    return Candidate(scores, fitted, _has_forgotten(connection, manifest))

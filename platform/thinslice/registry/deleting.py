@@ -42,7 +42,7 @@ def purge(connection: Connection, model: StoredModel) -> None:
             get_artifact_repository(run.info.artifact_uri, connection.uri).delete_artifacts("model")
         if runs.REGISTERED in run.data.tags and run.info.lifecycle_stage == "active":
             connection.client.delete_tag(run.info.run_id, runs.REGISTERED)
-    for place in (model.folder, home.path("downloads", model.key), f"{home.run(model.key)}/work"):
+    for place in (model.folder, home.path("downloads", model.key), home.work(model.key)):
         files.delete(place)
     # A registry that was rebuilt has left its artifacts behind. Those of a version under another name stay.
     in_use = {version.run_id for name in names(connection) for version in versions_of(connection, name)}

@@ -13,7 +13,7 @@ from thinslice.registry.versions import manifest_of, names, versions_of
 from thinslice.scoring.bundle import is_bundle, read_manifest
 from thinslice.scratch import scratch_folder
 from thinslice.store.erasing import TABLES, Erasure, erase_from_report
-from thinslice.store.home import Home
+from thinslice.store.home import HELD_OUT, Home
 
 
 def models_trained_on(home: Home, clips: set[str]) -> list[str]:
@@ -45,7 +45,7 @@ def erase_from_server(home: Home, erasure: Erasure) -> None:
             # The run may be a colleague's, whose people have the same names, so only a clip's id counts here.
             with tempfile.TemporaryDirectory(dir=scratch_folder()) as copy:
                 stored = {artifact.path for artifact in registry.client.list_artifacts(run_id)}
-                for name in stored.intersection((*TABLES, "groups.csv", "report.html")):
+                for name in stored.intersection((*TABLES, HELD_OUT, "groups.csv", "report.html")):
                     runs.download(registry, run_id, name, copy)
                 places = files.listing(copy)
                 if sum(erase_from_report(one, lambda record: record.get("clip") in erasure.clips) for one in places):

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from mlflow.exceptions import MlflowException
 
+from thinslice.config.schema import dump
 from thinslice.errors import InputError
 from thinslice.progress import say
 from thinslice.registry import runs
@@ -39,23 +40,10 @@ def publish(connection: Connection, name: str, key: str, number: int = 0) -> Ver
     client, home = connection.client, connection.home
     folder = home.model(name, key)
     manifest = read_manifest(folder)
-    params = {
-        **manifest.blueprint.recipe.values(),
-        "data_fingerprint": manifest.data.fingerprint,
-        "face_detector": manifest.detector,
-    }
-    params |= {
-        "clips": len(manifest.data.clips),
-        "encoders": {role: dataclasses.asdict(source) for role, source in manifest.sources.items()},
-    }
+    params = manifest.recipe | {"data_fingerprint": manifest.data.fingerprint, "clips": len(manifest.data.clips)}
+    params |= {"face_detector": manifest.spec.detector.name, "encoders": dump(manifest.spec)["sources"]}
     run_id = runs.log_run(
-        connection,
-        f"{name}/{key}",
-        name,
-        params,
-        manifest.metrics,
-        history=manifest.history,
-        folder=f"{home.run(key)}/report",
+        connection, f"{name}/{key}", name, params, manifest.metrics, history=manifest.history, folder=home.report(key)
     )
 
     def registered() -> Version | None:
@@ -64,7 +52,7 @@ def publish(connection: Connection, name: str, key: str, number: int = 0) -> Ver
     if version := registered():
         return version
     with tempfile.TemporaryDirectory(dir=scratch_folder()) as scratch:
-        if manifest.blueprint.pretraining:
+        if not manifest.spec.traits:
             copy_bundle(folder, f"{scratch}/{BUNDLE}")
         else:
             from thinslice.registry.pyfunc import save_model

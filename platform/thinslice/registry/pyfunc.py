@@ -16,18 +16,19 @@ from mlflow.exceptions import MlflowException
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 
-from thinslice.config.typed import SHIPPED
+from thinslice.config.reading import SHIPPED
 from thinslice.corpus.cells import read_description
 from thinslice.corpus.clips import Clip
+from thinslice.errors import InputError
 from thinslice.scoring.bundle import Manifest, copy_bundle
 from thinslice.scoring.model import Model
 from thinslice.scratch import scratch_folder
 
-# The package itself travels inside the model: its name on a public index would be a stranger's.
+# The package itself travels inside the model: its name on a public index could belong to anyone.
 REQUIREMENTS = (
     "av", "babel", "charset-normalizer", "huggingface-hub", "mlflow", "numpy", "opencv-python-headless", "pandas",
-    "pillow", "pyarrow", "psutil", "python-calamine", "pyyaml", "safetensors", "timm", "torch", "torchaudio",
-    "transformers",
+    "pillow", "pyarrow", "pydantic", "psutil", "python-calamine", "pyyaml", "safetensors", "timm", "torch",
+    "torchaudio", "transformers",
 )  # fmt: skip
 DESCRIPTION = {
     "transcript": "string",
@@ -39,21 +40,11 @@ DESCRIPTION = {
 
 
 def save_model(target: str, folder: str, manifest: Manifest) -> None:
-    columns = [trait.column + suffix for trait in manifest.traits for suffix in ("", "_low", "_high")]
+    optional = [ColSpec(kind, name, required=False) for name, kind in DESCRIPTION.items()]
+    scores = [ColSpec("double", column) for trait in manifest.spec.traits for column in trait.score_columns]
     signature = ModelSignature(
-        Schema(
-            [
-                ColSpec("binary", "recording"),
-                *(ColSpec(kind, name, required=False) for name, kind in DESCRIPTION.items()),
-            ]
-        ),
-        Schema(
-            [
-                *(ColSpec("double", column) for column in columns),
-                ColSpec("string", "problem"),
-                ColSpec("string", "note"),
-            ]
-        ),
+        Schema([ColSpec("binary", "recording"), *optional]),
+        Schema([*scores, ColSpec("string", "problem"), ColSpec("string", "note")]),
         ParamSchema([ParamSpec("human_correlations", "boolean", False)]),
     )
     with tempfile.TemporaryDirectory(dir=scratch_folder()) as scratch, warnings.catch_warnings():
@@ -77,12 +68,13 @@ class _Served:
 
     def predict(self, model_input: pandas.DataFrame, params: dict[str, Any] | None = None) -> pandas.DataFrame:
         human = bool((params or {}).get("human_correlations"))
-        if human and (why := self.model.why_no_human_correlations):
-            raise MlflowException.invalid_parameter_value(why)  # MLflow hides the message of any other error
         with tempfile.TemporaryDirectory(dir=scratch_folder()) as folder, self.lock:
             clips = [_clip(os.path.join(folder, str(n)), row) for n, row in enumerate(model_input.to_dict("records"))]
-            rows = list(self.model.score(clips, self.model.decode(clips), human))
-        table = pandas.DataFrame(rows).drop(columns=["file", "start", "end"], errors="ignore")
+            try:
+                table = self.model.table(clips, self.model.score(clips, self.model.decode(clips), human))
+            except InputError as error:  # MLflow hides the message of any other kind
+                raise MlflowException.invalid_parameter_value(str(error)) from None
+        table = table.drop(columns=["file", "start", "end"], errors="ignore")
         # JSON has no NaN.
         return table.astype(object).where(table.notna(), None) if table.isna().any(axis=None) else table
 
@@ -92,7 +84,7 @@ def _clip(path: str, row: dict[str, Any]) -> Clip:
     cells = {name: str(row[name]).strip() for name in DESCRIPTION if not pandas.isna(row.get(name))}
     faults: list[str] = []
     description = read_description(cells, lambda column, cause: faults.append(f"{column}: {cause}"))
-    return Clip(path, **description, missing="; ".join(faults))
+    return Clip.described(path, **description, missing="; ".join(faults))
 
 
 def _load_pyfunc(path: str) -> _Served:

@@ -4,11 +4,12 @@ import json
 import os
 import re
 import tempfile
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from thinslice.config.typed import nearest
+from thinslice.config.reading import nearest
 from thinslice.errors import Damaged, InputError
 from thinslice.progress import say
 from thinslice.registry import runs
@@ -120,3 +121,23 @@ def manifest_of(connection: Connection, version: Version) -> Manifest:
         return read_manifest(
             os.path.dirname(runs.download(connection, version.run_id, f"{BUNDLE}/{MANIFEST}", scratch))
         )
+
+
+def describe(connection: Connection, name: str | None) -> Iterator[dict[str, Any]]:
+    """A row for each version of the model of this `name`, or of every model."""
+    for model in [find(connection, f"{name}/latest").name] if name else names(connection):
+        aliases = aliases_of(connection, model)
+        for version in (version for version in versions_of(connection, model) if version.key):
+            run = connection.client.get_run(version.run_id)
+            params = run.data.params
+            network = params["network"] if params["model"] == "gram" else params["model"]
+            yield {
+                "model": str(version),
+                "aliases": sorted(alias for alias, number in aliases.items() if number == version.number),
+                "network": "encoder" if "held_out_loss" in run.data.metrics else network,
+                "modalities": params["modalities"],
+                "clips": int(params["clips"]),
+                "mean_r": run.data.metrics.get("r/mean"),
+                "created": run.info.start_time // 1000,
+                "run_id": version.run_id,
+            }
