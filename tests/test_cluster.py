@@ -55,7 +55,8 @@ def test_ray_and_mlflow_are_told_not_to_call_out():
     servers = [
         process
         for process in psutil.Process().children()
-        if process.name() in ("raylet", "gcs_server") or "dashboard" in " ".join(process.cmdline())
+        if process.status() != psutil.STATUS_ZOMBIE
+        and (process.name() in ("raylet", "gcs_server") or "dashboard" in " ".join(process.cmdline()))
     ]
     assert len(servers) >= 2
     for environment in (process.environ() for process in servers):
@@ -66,6 +67,7 @@ def test_ray_and_mlflow_are_told_not_to_call_out():
     assert mlflow.environment_variables.MLFLOW_DISABLE_TELEMETRY.get()
 
 
+@pytest.mark.slow
 def test_a_job_on_a_started_cluster_whose_gpu_encodes_what_its_cpus_decode(corpus, tmp_path):
     """The GPU is one in name only, so its stage runs on the CPU."""
     port = free_port()
@@ -135,12 +137,12 @@ def test_cluster_yaml_passes_rays_own_validation():
         ("thinslice.cli", "numpy pyarrow torch ray mlflow"),
         ("thinslice.workflows.inspection, thinslice.workflows.questionnaires", "torch ray mlflow"),
         (
-            "thinslice.training.protocol, thinslice.store.examples",
-            "ray mlflow av cv2 pandas matplotlib python_calamine charset_normalizer platformdirs",
+            "thinslice.runs.protocol, thinslice.store.examples",
+            "ray mlflow av cv2 pandas matplotlib python_calamine charset_normalizer platformdirs babel",
         ),
     ],
 )
-def test_rooms_import_only_what_they_may(modules, absent):
+def test_packages_import_only_what_they_may(modules, absent):
     code = f"import sys; sys.modules.update(dict.fromkeys({absent.split()})); import {modules}"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -45,6 +45,7 @@ def interrupt(arguments, when, how=signal.SIGKILL, watch=lambda processes: None)
     return job.communicate()[1], job.returncode
 
 
+@pytest.mark.slow
 def test_preprocessing_and_training_on_two_workers_go_on_to_the_same_weights(corpus, home, tmp_path, capsys):
     command = ["train", corpus, "--config", "paper-gram", *settings(RECIPE), "--home", tmp_path, "--json"]
     interrupt(command, lambda: list(tmp_path.glob("features/*/*.parquet")))
@@ -75,6 +76,7 @@ def test_preprocessing_and_training_on_two_workers_go_on_to_the_same_weights(cor
     assert len(keys) == keys.nunique() == 100 and all(path.stat().st_mtime_ns == time for path, time in done.items())
 
 
+@pytest.mark.slow
 def test_a_sweep_goes_on_with_one_child_for_each_trial(corpus, home):
     changes = {"dense": 24, "epochs": 12, "filters": 8, "trials": 6}
     before = set(Path(home).glob("runs/*/work/trials/00003.json"))
@@ -88,20 +90,22 @@ def test_a_sweep_goes_on_with_one_child_for_each_trial(corpus, home):
         assert (len(children(result)), result["version"]) == (6, 1)
 
 
+@pytest.mark.slow
 def test_kill_9_of_the_command_alone_leaves_no_process_and_no_scratch_file(corpus, tmp_path):
     (scratch := tmp_path / "a temporary folder with a long name").mkdir()
-    command = ["train", corpus, "--config", "paper-gram", "--home", tmp_path / "home"]
+    command = ["train", corpus, "--config", "paper-gram", "--set", "executor=ray", "--home", tmp_path / "home"]
     job = spawn(*command, env=os.environ | {"TMPDIR": str(scratch)})
     wait_until(lambda: list(tmp_path.glob("home/features/*/*.parquet")))
     processes = psutil.Process(job.pid).children(recursive=True)
     job.kill()
     wait_until(lambda: all(map(is_gone, processes)) and not any(scratch.iterdir()), 20)
     job.communicate()
-    assert len(processes) > 5 and not list(tmp_path.glob("home/.beacon*"))
+    assert len(processes) > 5 and not list(tmp_path.glob("home/.sentinel*"))
 
 
+@pytest.mark.slow
 def test_sigterm_stops_a_command_as_ctrl_c_does(corpus, tmp_path):
-    command = ["preprocess", corpus, "--config", "paper-gram", "--home", tmp_path]
+    command = ["preprocess", corpus, "--config", "paper-gram", "--set", "executor=ray", "--home", tmp_path]
     err, status = interrupt(command, lambda: list(tmp_path.glob("features/*/*.parquet")), signal.SIGTERM)
     assert status == 130 and err.endswith("Run the same command again to go on.\n") and "SIGTERM" not in err, err
 

@@ -3,13 +3,14 @@ import pytest
 from support import TINY_GRAM, TINY_JOINT, rows_of, write_csv
 
 import thinslice
-from thinslice.cluster.search import LedgerSearcher
-from thinslice.config.sweep import load_sweep, reading_of
+from thinslice.cluster.search import LogSearcher
+from thinslice.config.sweep import features_of, load_sweep
 from thinslice.corpus.reading import read_corpus
+from thinslice.runs.sweeps import SweepRuns
+from thinslice.scoring.bundle import read_weights
 from thinslice.store.home import Home
-from thinslice.store.trials import Ledger
-from thinslice.workflows.training import prepare_for_training
-from thinslice.workflows.tuning import _Planner, _sweep_key
+from thinslice.store.trials import TrialLog
+from thinslice.workflows.training import training_set
 
 
 def children(result):
@@ -18,6 +19,7 @@ def children(result):
     return client.search_runs([run.info.experiment_id], f"tags.`mlflow.parentRunId` = '{run.data.tags['sweep']}'")
 
 
+@pytest.mark.slow
 def test_optuna_with_asha_and_a_larger_budget_later(corpus, home):
     small = {"dense": 16, "epochs": 9, "filters": 8}
     first = thinslice.tune(corpus, config="gram", set=small | {"trials": 4}, name="swept", home=home)
@@ -28,13 +30,13 @@ def test_optuna_with_asha_and_a_larger_budget_later(corpus, home):
     winner = max(second["trials"], key=lambda row: row["validation r"])
     assert winner["status"] == "winner" and second["winner"]["learning_rate"] == winner["learning_rate"]
     assert "leads the runner-up" in second["verdict"][-1]
-    assert thinslice.load(second["model"], home=home).manifest.blueprint.recipe.learning_rate == winner["learning_rate"]
+    assert thinslice.load(second["model"], home=home).manifest.recipe["learning_rate"] == winner["learning_rate"]
 
 
 def test_progress_moves_with_each_epoch_of_a_running_trial(tmp_path):
     seen = []
     sweep = load_sweep("gram", {"trials": 2})
-    searcher = LedgerSearcher(sweep, Ledger(str(tmp_path)), 0, lambda: seen.append(searcher.progress(10)))
+    searcher = LogSearcher(sweep, TrialLog(str(tmp_path)), 0, lambda: seen.append(searcher.progress(10)))
     searcher.suggest("first")
     searcher.on_trial_result("first", {"epoch": 2, "r": float("nan")})
     searcher.on_trial_result("first", {"epoch": 5, "r": 0.25})
@@ -54,6 +56,7 @@ def test_a_trial_that_diverges_or_runs_out_of_memory_fails_alone(corpus, home, t
     assert sorted(run.info.status for run in children(result)) == ["FAILED"] * 3 + ["FINISHED"]
 
 
+@pytest.mark.slow
 def test_a_budget_in_time_ends_the_search_and_says_so(corpus, home):
     changes = {"dense": 8, "epochs": 1000, "patience": 5, "filters": 4, "trials": 0, "minutes": 0.25}
     result = thinslice.tune(corpus, config="gram", set=changes, name="timed", home=home)
@@ -67,6 +70,7 @@ def test_a_budget_in_time_ends_the_search_and_says_so(corpus, home):
         ("joint-table", TINY_JOINT | {"epochs": 1, "modalities": "text"}, 3),
     ],
 )
+@pytest.mark.slow
 def test_the_papers_tables(corpus, home, name, changes, systems, capsys):
     result = thinslice.tune(corpus, config=name, set=changes, name=name, home=home)
     assert not capsys.readouterr().out
@@ -82,8 +86,8 @@ def test_a_sweeps_key_covers_its_splits_and_the_encoder_that_it_starts_from(corp
     def key(rows, name="gram", changes=None, starts=None):
         sweep, clips = load_sweep(name, changes), read_corpus(write_csv(tmp_path / "t.csv", rows))
         recipes = sweep.sample_recipes()
-        prepared = {reading_of(recipes[0]): prepare_for_training(clips, recipes[0], Home(home))}
-        return _sweep_key(_Planner(sweep, Home(home), prepared, dict.fromkeys(prepared, starts or {})), recipes)
+        prepared = {features_of(recipes[0]): training_set(clips, recipes[0], Home(home))}
+        return SweepRuns(sweep, Home(home), prepared, dict.fromkeys(prepared, starts or {})).key
 
     rows = rows_of(corpus)
     assert (
@@ -96,4 +100,7 @@ def test_a_sweeps_key_covers_its_splits_and_the_encoder_that_it_starts_from(corp
     (tmp_path / "s.yaml").write_text("recipe: paper-joint\ntrials: 2\nspace: {l2: [0, 0.1]}")
     changes = small | {"modalities": "audio", "audio.start_from": "start"}
     encoders = [thinslice.pretrain(corpus, set=small | {"seed": seed}, name="start", home=home) for seed in (0, 1)]
-    assert len({key(rows, str(tmp_path / "s.yaml"), changes, {"audio": own["bundle"]}) for own in encoders}) == 2
+    assert (
+        len({key(rows, str(tmp_path / "s.yaml"), changes, {"audio": read_weights(own["bundle"])}) for own in encoders})
+        == 2
+    )

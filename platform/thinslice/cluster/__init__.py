@@ -1,4 +1,4 @@
-"""The only room that imports Ray."""
+"""The only package that imports Ray."""
 
 from thinslice.cluster.session import configure
 

@@ -13,7 +13,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from thinslice import files
 from thinslice.cluster.session import connect, is_embedded
-from thinslice.config.recipe import Recipe
+from thinslice.config.recipe import Recipe, Resources
 from thinslice.errors import Failure, InputError
 from thinslice.progress import count, duration, say
 from thinslice.store.home import Home
@@ -40,32 +40,38 @@ class Capacity:
             declared.get("THINSLICE_DEVICE", ""),
         )
 
-    def uses_gpu(self, recipe: Recipe) -> bool:
+    def uses_gpu(self, asked: Resources) -> bool:
         possible = self.gpus > 0 or self.declared_device == "gpu"
-        if recipe.device == "gpu" and not possible:
+        if asked.device == "gpu" and not possible:
             raise InputError("device=gpu was asked for, but there is no GPU here. Leave `device` out to use the CPUs.")
-        return possible and recipe.device != "cpu"
+        return possible and asked.device != "cpu"
 
-    def most_workers(self, recipe: Recipe) -> int:
-        return max(self.declared_workers, self.gpus if self.uses_gpu(recipe) else sum(self.cpus))
+    def most_workers(self, asked: Resources) -> int:
+        return max(self.declared_workers, self.gpus if self.uses_gpu(asked) else sum(self.cpus))
 
     def training(self, recipe: Recipe) -> tuple[int, dict[str, float]]:
         """The number of training workers, and the resources of each."""
-        gpu, most = self.uses_gpu(recipe), self.most_workers(recipe)
-        # More GPUs pay for themselves only with a hub encoder to train, and a few clips each in a step.
-        heavy = any(own.encoder and not own.frozen for own in map(recipe.encoder, recipe.modalities))
-        useful = max(1, min(self.gpus * (gpu and heavy), recipe.batch_size // 8))
-        workers = useful if recipe.workers == "auto" else recipe.workers
+        gpu = self.uses_gpu(recipe.resources)
+        # More GPUs pay for themselves only with a hub encoder to fine-tune, and a few clips each in a step.
+        heavy = any(own.encoder and not own.frozen for own in recipe.inputs.values())
+        workers = self.workers(
+            recipe.resources, max(1, min(self.gpus * (gpu and heavy), recipe.training.batch_size // 8))
+        )
+        if gpu:
+            return workers, {"GPU": 1, "CPU": 1}
+        fitting = (size for size in range(max(self.cpus), 1, -1) if sum(cpus // size for cpus in self.cpus) >= workers)
+        return workers, {"CPU": next(fitting, 1)}
+
+    def workers(self, asked: Resources, default: int = 0) -> int:
+        gpu, most = self.uses_gpu(asked), self.most_workers(asked)
+        workers = default if asked.workers == "auto" else asked.workers
         if workers > most:
             raise InputError(
                 f"workers={workers} can never be met: there {'is' if most == 1 else 'are'} at most "
                 f"{count(most, 'GPU' if gpu else 'CPU')} for them. Ask for fewer."
                 + ("" if is_embedded() else " A cluster that can grow says so in THINSLICE_MAX_WORKERS.")
             )
-        if gpu:
-            return workers, {"GPU": 1, "CPU": 1}
-        fitting = (size for size in range(max(self.cpus), 1, -1) if sum(cpus // size for cpus in self.cpus) >= workers)
-        return workers, {"CPU": next(fitting, 1)}
+        return workers
 
 
 def wait_for(bundles: list[dict[str, float]], minutes: float) -> None:
@@ -90,7 +96,7 @@ def wait_for(bundles: list[dict[str, float]], minutes: float) -> None:
 
 
 @dataclass(frozen=True)
-class Beacon:
+class Sentinel:
     """A file that the driver has just written: a worker that cannot see it has another home."""
 
     home: Home
@@ -105,19 +111,19 @@ class Beacon:
 
 
 @contextmanager
-def beacon(home: Home) -> Iterator[Beacon]:
+def sentinel(home: Home) -> Iterator[Sentinel]:
     """Try it on the live nodes at once. Nodes that join later try it when they get work."""
-    signal = Beacon(home, home.path(f".beacon-{uuid.uuid4().hex}"))
-    files.delete_at_exit(signal.place)
-    files.write(signal.place, b"")
+    marker = Sentinel(home, home.path(f".sentinel-{uuid.uuid4().hex}"))
+    files.delete_at_exit(marker.place)
+    files.write(marker.place, b"")
     try:
         if not is_embedded():
-            check = ray.remote(num_cpus=0)(Beacon.check)
+            check = ray.remote(num_cpus=0)(Sentinel.check)
             nodes = [node["NodeID"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
             checks = [
                 check.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=True)) for node in nodes
             ]
-            ray.get([task.remote(signal) for task in checks])
-        yield signal
+            ray.get([task.remote(marker) for task in checks])
+        yield marker
     finally:
-        files.delete(signal.place)
+        files.delete(marker.place)

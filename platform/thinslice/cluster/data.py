@@ -2,46 +2,39 @@
 
 import pickle
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from functools import partial
-from typing import Any, Protocol, TypeVar
+from typing import Any
 
 import ray
 import ray.data
 
-from thinslice.cluster.capacity import Beacon, Capacity, beacon, wait_for
+from thinslice.cluster.capacity import Capacity, Sentinel, sentinel, wait_for
 from thinslice.cluster.session import connect, own_error
-from thinslice.config.recipe import Recipe
+from thinslice.config.recipe import Resources
 from thinslice.errors import InputError
 from thinslice.store.hashes import try_hash
 from thinslice.store.home import Home
-
-T = TypeVar("T", covariant=True)
+from thinslice.store.jobs import T, Work
 
 RETRIES = 4  # of a task whose worker or node died. Ray Data's own default is for ever.
 HASHES_A_TASK = 64
 
 
-class Job(Protocol[T]):
-    def decode(self) -> Iterable[Any]: ...
-
-    def finish(self, decoded: Iterable[Any]) -> T: ...
-
-
-def _whole(signal: Beacon | None, item: Job[T]) -> T:
-    if signal:
-        signal.check()
+def _whole(marker: Sentinel | None, item: Work[T]) -> T:
+    if marker:
+        marker.check()
     return item.finish(item.decode())
 
 
-def _decode(item: Job[Any]) -> tuple[Job[Any], list[Any]]:
+def _decode(item: Work[Any]) -> tuple[Work[Any], list[Any]]:
     return item, list(item.decode())
 
 
-def _finish(signal: Beacon | None, item: tuple[Job[T], list[Any]]) -> T:
-    if signal:
-        signal.check()
+def _finish(marker: Sentinel | None, item: tuple[Work[T], list[Any]]) -> T:
+    if marker:
+        marker.check()
     return item[0].finish(item[1])
 
 
@@ -78,24 +71,24 @@ def _results(dataset: Any) -> Iterator[tuple[int, Any]]:
 
 
 def run_jobs(
-    jobs: Sequence[Job[T]], recipe: Recipe, encoders: bool, home: Home | None = None
+    jobs: Sequence[Work[T]], resources: Resources, encoders: bool, home: Home | None = None
 ) -> Iterator[tuple[int, T]]:
     """Yield each job's number and result as it ends. CPUs decode; where there are `encoders` and GPUs, those encode."""
     capacity = Capacity.now()
-    capacity.training(recipe)  # so that a request that can never be met is refused before hours of decoding
-    gpu = encoders and capacity.uses_gpu(recipe)
-    wait_for([{"CPU": 1, "GPU": 1} if gpu else {"CPU": 1}], recipe.wait_minutes)
+    capacity.workers(resources)  # so that a request that can never be met is refused before hours of decoding
+    gpu = encoders and capacity.uses_gpu(resources)
+    wait_for([{"CPU": 1, "GPU": 1} if gpu else {"CPU": 1}], resources.wait_minutes)
     try:
-        with beacon(home) if home else nullcontext() as signal:
+        with sentinel(home) if home else nullcontext() as marker:
             if gpu:
-                pool = ray.data.ActorPoolStrategy(min_size=1, max_size=capacity.most_workers(recipe))
+                pool = ray.data.ActorPoolStrategy(min_size=1, max_size=capacity.most_workers(resources))
                 dataset = _dataset(jobs).map(partial(_apply, _decode), num_cpus=1, max_retries=RETRIES)
-                arguments = [partial(_finish, signal)]
+                arguments = [partial(_finish, marker)]
                 dataset = dataset.map(
                     _Step, fn_constructor_args=arguments, compute=pool, num_gpus=1, max_task_retries=RETRIES
                 )
             else:
-                dataset = _dataset(jobs).map(partial(_apply, partial(_whole, signal)), num_cpus=1, max_retries=RETRIES)
+                dataset = _dataset(jobs).map(partial(_apply, partial(_whole, marker)), num_cpus=1, max_retries=RETRIES)
             yield from _results(dataset)
     except ray.exceptions.RayError as error:
         raise own_error(error) from None
@@ -111,9 +104,9 @@ def _hash_some(places: list[str]) -> list[str]:
     return hashes
 
 
-def hash_on_workers(recipe: Recipe, places: list[str]) -> list[str]:
+def hash_on_workers(resources: Resources, places: list[str]) -> list[str]:
     connect()
-    wait_for([{"CPU": 1}], recipe.wait_minutes)
+    wait_for([{"CPU": 1}], resources.wait_minutes)
     parts = [places[start : start + HASHES_A_TASK] for start in range(0, len(places), HASHES_A_TASK)]
     done = dict(_results(_dataset(parts).map(partial(_apply, _hash_some), num_cpus=1, max_retries=RETRIES)))
     return [value for number in range(len(parts)) for value in done[number]]

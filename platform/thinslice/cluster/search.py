@@ -1,4 +1,4 @@
-"""Which point of a sweep to try next. It starts from the ledger, so Tune needs no snapshot of its own."""
+"""Which point of a sweep to try next. It starts from the sweep's log, so Tune needs no snapshot of its own."""
 
 import math
 import time
@@ -8,34 +8,35 @@ from typing import Any
 import optuna
 from ray.tune.search import Searcher
 
-from thinslice.config.sweep import Range, Sweep
-from thinslice.store.trials import FAILED, RUNNING, STOPPED, Ledger, Trial
+from thinslice.config.sweep import Sweep
+from thinslice.store.trials import FAILED, RUNNING, STOPPED, Trial, TrialLog
 
 RANDOM_FIRST = 8
 
 
-class LedgerSearcher(Searcher):
-    def __init__(self, sweep: Sweep, ledger: Ledger, seed: int, moved: Callable[[], None]) -> None:
+class LogSearcher(Searcher):
+    def __init__(self, sweep: Sweep, log: TrialLog, seed: int, on_progress: Callable[[], None]) -> None:
         super().__init__("r", "max")
-        self.sweep, self.ledger, self.seed, self.moved = sweep, ledger, seed, moved
-        trials = ledger.trials()
+        self.sweep, self.log, self.on_progress = sweep, log, on_progress
+        trials = log.trials()
         self.unfinished = [trial for trial in trials if trial.status == RUNNING]
         self.done = [trial for trial in trials if trial.status != RUNNING]
         self.suggested = len(trials)
         self.numbers: dict[str, int] = {}
         self.running: dict[str, dict[str, Any]] = {}  # the latest result of each
-        self.started = time.monotonic() - ledger.seconds_spent()
+        self.started = time.monotonic() - log.seconds_spent()
+        self.study = _Study(sweep, seed * 100_003 + len(trials), self.done) if sweep.search == "optuna" else None
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in self.__dict__.items() if name != "moved"}
+        return {name: value for name, value in self.__dict__.items() if name != "on_progress"}
 
     def suggest(self, trial_id: str) -> dict[str, int] | str:
         if self.unfinished:
             trial = self.unfinished.pop(0)
         elif self.suggested < self.sweep.most_trials:
-            point = self.sweep.grid()[self.suggested] if self.sweep.search == "grid" else self._ask_optuna()
+            point = self.study.ask(self.suggested) if self.study else self.sweep.grid()[self.suggested]
             trial = Trial(self.suggested, point)
-            self.ledger.write(trial)
+            self.log.write(trial)
             self.suggested += 1
         else:
             return str(Searcher.FINISHED)
@@ -44,19 +45,21 @@ class LedgerSearcher(Searcher):
 
     def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
         self.running[trial_id] = result
-        self.moved()
+        self.on_progress()
 
     def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
-        trial = self.ledger.read(self.numbers[trial_id])
+        trial = self.log.read(self.numbers[trial_id])
         out_of_time = self.sweep.share_of_time(time.monotonic() - self.started) >= 1
         if trial.status == RUNNING and not out_of_time:  # a trial that time cut off goes on under a larger budget
             trial.status = FAILED if error else STOPPED
             trial.error = "its worker kept dying, as when memory runs out" if error else ""
-            self.ledger.write(trial)
+            self.log.write(trial)
         self.done.append(trial)
+        if self.study:
+            self.study.tell(trial)
         self.running.pop(trial_id, None)
-        self.note_time()
-        self.moved()
+        self.record_time()
+        self.on_progress()
 
     def progress(self, longest: int) -> tuple[float, str]:
         """The share of the budget that is spent, and a few words. `longest` is the most epochs that a trial has."""
@@ -68,33 +71,38 @@ class LedgerSearcher(Searcher):
         words = f"{len(self.done)} done" + (f", {len(epochs)} running, to epoch {max(epochs)}" if epochs else "")
         return share, words + (f", best validation r {max(scores):.3f}" if scores else "")
 
-    def note_time(self) -> None:
-        self.ledger.note_seconds(time.monotonic() - self.started)
+    def record_time(self) -> None:
+        self.log.record_seconds(time.monotonic() - self.started)
 
-    def _ask_optuna(self) -> dict[str, Any]:
+
+class _Study:
+    """Optuna's TPE. It sees a choice as its position, since a choice may be a list."""
+
+    def __init__(self, sweep: Sweep, seed: int, done: list[Trial]) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        dimensions = {key: self.sweep.dimension(key) for key in self.sweep.space}
-        space = {key: self._distribution(key, values) for key, values in dimensions.items()}
-        sampler = optuna.samplers.TPESampler(
-            n_startup_trials=RANDOM_FIRST, seed=(self.seed * 100_003 + self.suggested) % 2**32
-        )
-        study = optuna.create_study(direction="maximize", sampler=sampler)
-        for trial in self.done:
-            # A choice goes to Optuna as its position, since it may be a list. A failure counts as the worst result.
-            params = {
-                key: values.index(trial.point[key]) if isinstance(values, list) else trial.point[key]
-                for key, values in dimensions.items()
-            }
-            value = -1.0 if math.isnan(trial.r) or trial.status == FAILED else trial.r
-            study.add_trial(optuna.trial.create_trial(params=params, distributions=space, value=value))
-        asked = study.ask(space).params
-        return {
-            key: values[asked[key]] if isinstance(values, list) else asked[key] for key, values in dimensions.items()
-        }
+        sampler = optuna.samplers.TPESampler(n_startup_trials=RANDOM_FIRST, seed=seed % 2**32)
+        self.study, self.asked = optuna.create_study(direction="maximize", sampler=sampler), dict[int, int]()
+        self.choices = {key: values for key, values in sweep.space.items() if isinstance(values, list)}
+        self.space = {key: _distribution(sweep, key) for key in sweep.space}
+        for trial in done:
+            self.tell(trial)
 
-    def _distribution(self, key: str, values: Range | list[Any]) -> Any:
-        if isinstance(values, list):
-            return optuna.distributions.CategoricalDistribution(range(len(values)))
-        if self.sweep.is_whole(key):
-            return optuna.distributions.IntDistribution(int(values.low), int(values.high), values.log)
-        return optuna.distributions.FloatDistribution(values.low, values.high, values.log)
+    def ask(self, number: int) -> dict[str, Any]:
+        self.asked[number] = (asked := self.study.ask(self.space)).number
+        return {key: self.choices[key][own] if key in self.choices else own for key, own in asked.params.items()}
+
+    def tell(self, trial: Trial) -> None:
+        value = -1.0 if math.isnan(trial.r) or trial.status == FAILED else trial.r
+        if trial.number in self.asked:
+            self.study.tell(self.asked[trial.number], value)
+            return
+        params = {key: self.choices[key].index(own) if key in self.choices else own for key, own in trial.point.items()}
+        self.study.add_trial(optuna.trial.create_trial(params=params, distributions=self.space, value=value))
+
+
+def _distribution(sweep: Sweep, key: str) -> Any:
+    if isinstance(values := sweep.dimension(key), list):
+        return optuna.distributions.CategoricalDistribution(range(len(values)))
+    if sweep.is_whole(key):
+        return optuna.distributions.IntDistribution(int(values.low), int(values.high), values.log)
+    return optuna.distributions.FloatDistribution(values.low, values.high, values.log)

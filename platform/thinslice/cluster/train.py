@@ -1,4 +1,4 @@
-"""Run a plan on Ray Train. Checkpoints are the loop's own, in the home, so a run resumes on any cluster."""
+"""Carry out a run on Ray Train. Checkpoints are the loop's own, in the home, so a run resumes on any cluster."""
 
 import threading
 import time
@@ -16,21 +16,20 @@ from ray.train.backend import Backend, BackendConfig
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
 from thinslice import files
-from thinslice.cluster.capacity import Beacon, Capacity, beacon, wait_for
+from thinslice.cluster.capacity import Capacity, Sentinel, sentinel, wait_for
 from thinslice.cluster.session import is_embedded, own_error
 from thinslice.cluster.worker import feature_memory, set_up_torch
 from thinslice.errors import Failure, InputError
 from thinslice.progress import Update, count, say
+from thinslice.runs.run import Run
 from thinslice.scratch import scratch_folder
-from thinslice.store.home import Home
-from thinslice.training.plan import Plan
 
 RESTARTS = 8
 REPORT_EVERY_SECONDS = 1.0
 
 
 class _LoopbackBackend(Backend):
-    """Leaves the process group to the workers, because torch's usual meeting point listens on every interface."""
+    """Leaves the process group to the workers, because the TCPStore rendezvous listens on every interface."""
 
     share_cuda_visible_devices = True
 
@@ -44,66 +43,62 @@ def _backend(workers: int) -> BackendConfig:
     class LoopbackConfig(TorchConfig):
         backend_cls = _LoopbackBackend
 
-    return LoopbackConfig() if is_embedded() else TorchConfig(timeout_s=2 * files.PATIENCE_SECONDS + 600)
+    return LoopbackConfig() if is_embedded() else TorchConfig(timeout_s=2 * files.RETRY_SECONDS + 600)
 
 
 @dataclass(frozen=True)
 class _Work:
-    plan: Any  # a reference, so that the plan travels once
-    signal: Beacon
+    run: Any  # an object reference, so that it is serialised once
+    marker: Sentinel
     threads: float
     gpu: bool
-    meeting: str  # a folder, on an embedded cluster
-    news: str  # where the first worker leaves its progress, or why it stopped
+    rendezvous: str  # a folder, on an embedded cluster
+    status: str  # where the first worker leaves its progress, or why it stopped
 
 
 def _work(config: dict[str, _Work]) -> None:
     import torch.distributed as dist
 
+    from thinslice.runs.protocol import carry_out
     from thinslice.store.examples import Examples
-    from thinslice.training.protocol import run_plan
 
     work, context = config["work"], ray.train.get_context()
-    plan: Plan = ray.get(work.plan)
+    run: Run = ray.get(work.run)
     rank, size, reported = context.get_world_rank(), context.get_world_size(), 0.0
     set_up_torch(work.threads)
-    if work.meeting and size > 1:
+    if work.rendezvous and size > 1:
         attempt = ray.train.collective.broadcast_from_rank_zero(uuid.uuid4().hex)
         dist.init_process_group(
-            "nccl" if work.gpu else "gloo", f"file://{work.meeting}/{attempt}", rank=rank, world_size=size
+            "nccl" if work.gpu else "gloo", f"file://{work.rendezvous}/{attempt}", rank=rank, world_size=size
         )
 
     def progress(share: float, detail: str) -> None:
         nonlocal reported
         if rank == 0 and time.monotonic() - reported > REPORT_EVERY_SECONDS:
-            files.write_json(work.news, {"share": share, "detail": detail})
+            files.write_json(work.status, {"share": share, "detail": detail})
             reported = time.monotonic()
 
-    work.signal.check()
+    work.marker.check()
     try:
-        run_plan(
-            plan,
-            Examples(plan.locations, feature_memory(plan.blueprint.recipe, context.get_local_world_size())),
-            progress,
-        )
+        memory = feature_memory(run.recipe.resources, context.get_local_world_size())
+        carry_out(run, Examples(run.data.locations, memory), progress)
     except (Failure, InputError) as error:  # another try would end the same way, so Ray Train must not restart
-        files.write_json(work.news, {"error": str(error), "input": isinstance(error, InputError)})
+        files.write_json(work.status, {"error": str(error), "input": isinstance(error, InputError)})
 
 
-def run_on_workers(plan: Plan, home: Home, update: Update) -> None:
-    recipe = plan.blueprint.recipe
-    workers, resources = Capacity.now().training(recipe)
-    wait_for([resources] * workers, recipe.wait_minutes)
-    gpu, scratch, news = "GPU" in resources, scratch_folder(), f"{plan.folder}/news-{uuid.uuid4().hex}.json"
-    files.delete_at_exit(news)
+def run_on_workers(run: Run, update: Update) -> None:
+    workers, resources = Capacity.now().training(run.recipe)
+    wait_for([resources] * workers, run.recipe.resources.wait_minutes)
+    gpu, scratch, status = "GPU" in resources, scratch_folder(), f"{run.folder}/status-{uuid.uuid4().hex}.json"
+    files.delete_at_exit(status)
     say(
         f"Training on {count(workers, 'worker')} with "
         f"{'a GPU' if gpu else count(int(resources['CPU']), 'CPU')}{' each' * (workers > 1)}."
     )
     try:
-        with beacon(home) as signal:
-            work = _Work(ray.put(plan), signal, resources["CPU"], gpu, scratch if is_embedded() else "", news)
-            system, path = files.locate(scratch if is_embedded() else f"{plan.folder}/ray")
+        with sentinel(run.home) as marker:
+            work = _Work(ray.put(run), marker, resources["CPU"], gpu, scratch if is_embedded() else "", status)
+            system, path = files.locate(scratch if is_embedded() else f"{run.folder}/ray")
             trainer = DataParallelTrainer(
                 _work,
                 train_loop_config={"work": work},
@@ -118,13 +113,13 @@ def run_on_workers(plan: Plan, home: Home, update: Update) -> None:
                     failure_config=ray.train.FailureConfig(max_failures=1 if is_embedded() else RESTARTS),
                 ),
             )
-            _watch(_in_the_background(trainer.fit), news, update)
+            _watch(_in_the_background(trainer.fit), status, update)
     except (ray.exceptions.RayError, ray.train.TrainingFailedError) as error:
         raise own_error(error) from None
     except KeyboardInterrupt:
         ray.shutdown()  # or the workers would train on in a notebook that lives on
         raise
-    files.delete(news)
+    files.delete(status)
 
 
 def _in_the_background(call: Callable[[], object]) -> Future[object]:
@@ -141,12 +136,12 @@ def _in_the_background(call: Callable[[], object]) -> Future[object]:
     return future
 
 
-def _watch(running: Future[object], news: str, update: Update) -> None:
+def _watch(running: Future[object], status: str, update: Update) -> None:
     while True:
         with suppress(TimeoutError):
             running.exception(timeout=0.5)
         ended = running.done()
-        latest = files.read_json(news) if files.exists(news) else {}
+        latest = files.read_json(status) if files.exists(status) else {}
         if "error" in latest:
             raise (InputError if latest["input"] else Failure)(latest["error"])
         if latest:

@@ -1,20 +1,22 @@
 """What a training worker or a trial does first."""
 
+import sys
+
 import psutil
 
-from thinslice.config.recipe import Recipe
+from thinslice.config.recipe import Resources
 
 MEMORY_SHARE = 0.3
 
 
-def feature_memory(recipe: Recipe, sharing: int = 1) -> float:
+def feature_memory(resources: Resources, sharing: int = 1) -> float:
     """The bytes of features that one of the workers on this node may keep in memory."""
-    if recipe.memory_gb != "auto":
-        return recipe.memory_gb * 1e9
-    import ray
-
-    node = ray.get_runtime_context().get_node_id()
-    limit = next(about["Resources"].get("memory", 0) for about in ray.nodes() if about["NodeID"] == node)
+    if resources.memory_gb != "auto":
+        return resources.memory_gb * 1e9
+    limit = 0
+    if (ray := sys.modules.get("ray")) and ray.is_initialized():
+        node = ray.get_runtime_context().get_node_id()
+        limit = next(about["Resources"].get("memory", 0) for about in ray.nodes() if about["NodeID"] == node)
     return MEMORY_SHARE * min(psutil.virtual_memory().available, limit or float("inf")) / sharing
 
 
