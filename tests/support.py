@@ -20,19 +20,21 @@ import pytest
 
 import thinslice
 from thinslice.cli import main
-from thinslice.cluster import session
+from thinslice.cluster import executor, session
 from thinslice.config.recipe import load_recipe
 from thinslice.corpus.clips import Clip
 from thinslice.corpus.reading import read_corpus
 from thinslice.demo.corpus import generate
 from thinslice.demo.media import Looks, portrait, voice
-from thinslice.features.extract import Order, decode_all, encode
-from thinslice.features.spec import Extraction
+from thinslice.features.audio import LogMel
+from thinslice.features.extract import Order, decode_all, encode, with_required
+from thinslice.features.extractor import FaceDetector, Row
+from thinslice.features.face import Faces
+from thinslice.notes import worded
+from thinslice.runs.planning import extractors_for, make_run
+from thinslice.runs.protocol import carry_out
 from thinslice.store.examples import Examples
 from thinslice.store.home import Home
-from thinslice.training.protocol import run_plan
-from thinslice.workflows.planning import make_run
-from thinslice.workflows.preparation import extraction_for, prepare
 
 __all__ = ["generate"]
 
@@ -44,7 +46,8 @@ CASCADE = {"face_model": "cascade", "speech_model": "openai/whisper-tiny"}
 SMALL = CASCADE | {"audio.encoder": "openai/whisper-tiny", "text.encoder": "sentence-transformers/all-MiniLM-L6-v2"}
 TINY_JOINT = CASCADE | {"width": 32, "audio.layers": 1, "face.layers": 1, "text.layers": 1, "fusion_layers": 1}
 TINY_GRAM = {"network": "C(16)+G+B+D", "dense": 32, "epochs": 8, "learning_rate": 3e-3, "standardise": True}
-PLAIN = Extraction({"audio": "logmel", "face": "faces"}, {})
+PLAIN = [LogMel(), Faces(detector=FaceDetector())]
+ON_RAY = {"executor": "ray"}
 
 
 def cli(*arguments):
@@ -111,26 +114,32 @@ def rows_of(corpus):
 
 def run_of(corpus, home, config, changes, traits=(), scale=None):
     recipe, clips = load_recipe(config, changes), read_corpus(corpus, traits, scale)
-    return make_run(prepare(clips, extraction_for(clips, recipe, Home(home)), recipe, Home(home)), recipe, Home(home))
+    data = executor.prepare(clips, extractors_for(clips, recipe, Home(home)), Home(home), recipe.resources)
+    return make_run(data, recipe, Home(home))
 
 
-def fit_here(run, memory=1e9):
-    """Carry out a run in this process, in a folder of its own."""
-    run = dataclasses.replace(run, plan=dataclasses.replace(run.plan, folder=tempfile.mkdtemp()))
-    run_plan(run.plan, Examples(run.plan.locations, memory), lambda share, detail: None)
+def fit_here(run):
+    """Carry out a run in this process, in a home of its own."""
+    run = dataclasses.replace(run, home=Home(tempfile.mkdtemp()))
+    carry_out(run, Examples(run.data.locations, 1e9))
     return run
 
 
 def train_here(corpus, home, config="joint", changes=None, traits=(), scale=None, **options):
-    """`thinslice.train`, with its plan carried out in this process first, which spares the start of Ray Train."""
-    plan = run_of(corpus, home, config, changes, traits, scale).plan
-    run_plan(plan, Examples(plan.locations, 1e9), lambda share, detail: None)
     return thinslice.train(corpus, config=config, set=changes, home=home, traits=traits, scale=scale, **options)
 
 
-def features(path, extraction=PLAIN, **description):
-    order = Order(Clip(str(path), **description), tuple(extraction.features))
-    return encode(extraction, order, next(decode_all(extraction, [order])))
+class WordedRow(Row):
+    note = property(lambda row: worded(row.notes))
+    why = property(lambda row: worded([row.problem]))
+
+
+def features(path, extractors=PLAIN, **description):
+    """Each extractor's row, by its kind."""
+    order = Order(
+        (Clip if "segments" in description else Clip.described)(str(path), **description), with_required(extractors)
+    )
+    return {own.kind: WordedRow(**vars(row)) for own, row in encode(order, next(decode_all([order]))).items()}
 
 
 def speech(seconds=3.0, seed=0, **manner):

@@ -1,10 +1,21 @@
 """Learn apparent personality from recordings. `docs/python.md` shows these functions."""
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from thinslice.errors import Failure, InputError
 
+if TYPE_CHECKING:
+    from thinslice.workflows.evaluation import evaluate
+    from thinslice.workflows.forgetting import forget
+    from thinslice.workflows.inspection import check, preprocess
+    from thinslice.workflows.models import load
+    from thinslice.workflows.pretraining import pretrain
+    from thinslice.workflows.questionnaires import score
+    from thinslice.workflows.training import train
+    from thinslice.workflows.tuning import tune
+
+__version__ = "0.2.0"
 # Each is imported when first used, so that `thinslice --help` waits for none.
 _WORKFLOWS = {
     "check": "inspection",
@@ -17,7 +28,19 @@ _WORKFLOWS = {
     "train": "training",
     "tune": "tuning",
 }
-__all__ = ["Failure", "InputError", *_WORKFLOWS]
+__all__ = [
+    "Failure",
+    "InputError",
+    "check",
+    "evaluate",
+    "forget",
+    "load",
+    "preprocess",
+    "pretrain",
+    "score",
+    "train",
+    "tune",
+]
 
 
 def __getattr__(name: str) -> Any:

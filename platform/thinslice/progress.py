@@ -43,7 +43,7 @@ def some(names: list[str], most: int = 5) -> str:
 def stage(title: str, *, may_end_early: bool = False, may_resume: bool = False) -> Iterator[Update]:
     """Yield `update(share_done, detail)`. A terminal shows a bar, a log a line now and then; both get the time.
 
-    The pace counts from the start, since workers finish in waves. Where work may resume, it counts from the first news.
+    The pace counts from the start, since workers finish in waves. If work may resume, from the first update.
     """
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn

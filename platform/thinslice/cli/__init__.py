@@ -83,7 +83,7 @@ def _call(command: str, options: dict[str, Any], as_job: bool) -> dict[str, Any]
 
     given = {name: value for name, value in options.items() if name != "home" or command != "score"}
     if "set" in given:
-        from thinslice.config.typed import parse_value
+        from thinslice.config.reading import parse_value
 
         given["set"] = {key: parse_value(key, value) for key, value in given["set"]}
     if as_job and command != "predict" and "corpus" not in given:

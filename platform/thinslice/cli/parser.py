@@ -3,6 +3,7 @@
 import argparse
 from typing import Any, NoReturn
 
+from thinslice import __version__
 from thinslice.errors import InputError
 
 
@@ -104,7 +105,7 @@ class _Parser(argparse.ArgumentParser):
 def parse(arguments: list[str], *, needs_corpus: bool = True) -> dict[str, Any]:
     """The command's name under `command`, and the options that were given."""
     parser = _Parser(prog="thinslice", description="Learn apparent personality from recordings.")
-    parser.add_argument("--version", action="version", version=_version() if "--version" in arguments else "")
+    parser.add_argument("--version", action="version", version=f"thinslice {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for command, (purpose, names) in COMMANDS.items():
         own = commands.add_parser(
@@ -124,9 +125,3 @@ def _joined(arguments: list[str]) -> list[str]:
         at = arguments.index("--scale")
         return [*arguments[:at], f"--scale={arguments[at + 1]}", *arguments[at + 2 :]]
     return arguments
-
-
-def _version() -> str:
-    from importlib.metadata import version
-
-    return f"thinslice {version('thinslice')}"

@@ -153,9 +153,11 @@ def predict(result: Result, options: Result) -> None:
         for row in rows:
             _profile(row, result["traits"])
     elif not result["out"]:
+        from pandas import DataFrame
+
         from thinslice.corpus.export import table_bytes
 
-        text = table_bytes(rows).decode("utf-8-sig").replace("\r\n", "\n")
+        text = table_bytes(DataFrame(rows)).decode("utf-8-sig").replace("\r\n", "\n")
         sys.stdout.write(for_terminal(text) if sys.stdout.isatty() else text)
     unscored = sum(bool(row["problem"]) for row in rows)
     saved = " The `problem` column says why the rest were not." if unscored else ""

@@ -1,1 +1,1 @@
-"""Each job of a user, as a short list of calls to the rooms below."""
+"""The public functions, each a short list of calls."""

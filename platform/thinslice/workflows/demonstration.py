@@ -1,12 +1,14 @@
 """`demo`: the whole pipeline on a generated corpus."""
 
+import posixpath
 from collections.abc import Mapping
 from typing import Any
 
-from thinslice.demo.corpus import FOLDER, generate
+from thinslice.config.reading import as_changes
+from thinslice.demo.corpus import generate
 from thinslice.files import Place
 from thinslice.progress import say, stage
-from thinslice.store.home import Home
+from thinslice.store.home import DEMO_TABLE, Home
 from thinslice.workflows.training import train
 
 
@@ -18,7 +20,7 @@ def demo_corpus(home: Place | None = None) -> str:
         "Its figures say nothing about real people."
     )
     with stage("Generating clips"):
-        table = generate(place.path(FOLDER))
+        table = generate(posixpath.dirname(place.path(DEMO_TABLE)))
     say(f"Its table is {table}")
     return table
 
@@ -26,5 +28,6 @@ def demo_corpus(home: Place | None = None) -> str:
 def demo(
     *, config: Place = "joint", set: Mapping[str, Any] | None = None, name: str | None = None, home: Place | None = None
 ) -> dict[str, Any]:
-    table = demo_corpus(home)
-    return train(table, config=config, set=set, name=name, home=home) | {"generated": True, "corpus": table}
+    """`train` on the generated corpus, with its arguments, and always on Ray."""
+    table, changes = demo_corpus(home), {"executor": "ray", **as_changes(set)}
+    return {**train(table, config=config, set=changes, name=name, home=home), "generated": True, "corpus": table}

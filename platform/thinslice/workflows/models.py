@@ -27,7 +27,12 @@ def locate_model(reference: str, home: Home) -> tuple[str, str]:
 
 
 def load(model: Place, *, home: Place | None = None) -> Model:
-    """Load `NAME` (its champion), `NAME@alias`, `NAME/3`, an MLflow URI or a bundle's folder."""
+    """Load a model, whose `predict` scores recordings.
+
+    Args:
+        model: `NAME` (its champion), `NAME@alias`, `NAME/3`, an MLflow URI, or the folder of a bundle.
+        home: For features, runs and models. By default THINSLICE_HOME, or the user's data folder.
+    """
     return Model(*locate_model(os.fspath(model), Home.at(home)))
 
 
@@ -64,23 +69,4 @@ def models(
             say(f"MLflow's page will be at http://127.0.0.1:{ui} in a few seconds. Ctrl-C stops it.")
             connection.serve_page(registry, ui)
             publishing.sync(registry)
-        rows = []
-        for model in [versions.find(registry, f"{name}/latest").name] if name else versions.names(registry):
-            aliases = versions.aliases_of(registry, model)
-            for version in (version for version in versions.versions_of(registry, model) if version.key):
-                run = registry.client.get_run(version.run_id)
-                params = run.data.params
-                network = params["network"] if params["model"] == "gram" else params["model"]
-                rows.append(
-                    {
-                        "model": str(version),
-                        "aliases": sorted(alias for alias, number in aliases.items() if number == version.number),
-                        "network": "encoder" if "held_out_loss" in run.data.metrics else network,
-                        "modalities": params["modalities"],
-                        "clips": int(params["clips"]),
-                        "mean_r": run.data.metrics.get("r/mean"),
-                        "created": run.info.start_time // 1000,
-                        "run_id": version.run_id,
-                    }
-                )
-        return {"registry": registry.shown_uri, "versions": rows}
+        return {"registry": registry.shown_uri, "versions": list(versions.describe(registry, name))}
