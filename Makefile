@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := .tools/uv/bin/uv
 
-.PHONY: install demo test lint servers drill test-gpu benchmark wheel
+.PHONY: install demo test test-slow lint servers drill test-gpu benchmark wheel
 
 install: .venv/installed
 
@@ -19,7 +19,10 @@ demo: install
 	$(BIN)/thinslice demo
 
 test: install
-	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadgroup -m "not slow" $(ARGS)
+
+test-slow: install
+	$(BIN)/pytest -n 2 --dist loadgroup -m slow $(ARGS)
 
 # SeaweedFS and PostgreSQL, for the S3 tests and the drill. Needs micromamba.
 servers: .tools/servers/bin/weed
@@ -40,7 +43,7 @@ lint: install
 benchmark: install
 	$(BIN)/python benchmarks/run.py $(ARGS)
 
-# For a GPU host. It needs torch, torchaudio, transformers, timm, pyarrow and pytest, but neither Ray nor MLflow.
+# For a GPU host. It needs torch, torchaudio, transformers, timm, pyarrow, pydantic and pytest, but not Ray or MLflow.
 test-gpu:
 	PYTHONPATH=platform $(PYTHON) -m pytest --noconftest tests/test_loop.py tests/test_gpu.py
 	PYTHONPATH=platform $(PYTHON) benchmarks/run.py gram joint streamed

@@ -4,7 +4,7 @@ os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # before torch: tests and t
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"  # some tests import MLflow before thinslice does
 
 import pytest
-from support import SMALL, generate
+from support import ON_RAY, SMALL, generate
 
 import thinslice
 
@@ -38,8 +38,8 @@ def home(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def trained(corpus, home):
-    """The default recipe with smaller hub encoders, trained through Ray and registered as `joint`."""
-    return thinslice.train(corpus, set=SMALL | {"epochs": 4}, name="joint", home=home)
+    """The default recipe with smaller hub encoders, on Ray Data and Ray Train, registered as `joint`."""
+    return thinslice.train(corpus, set=SMALL | ON_RAY | {"epochs": 4}, name="joint", home=home)
 
 
 @pytest.fixture(scope="session")

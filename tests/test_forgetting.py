@@ -28,6 +28,7 @@ def keys_of(result, file):
     return {cell for row in rows for column, cell in row.items() if column.endswith("_key")}
 
 
+@pytest.mark.slow
 def test_forget(trained, corpus, home, tmp_path, monkeypatch):
     own = shutil.copytree(home, tmp_path / "home")
     rows = feature_bytes(own, keys_of(thinslice.preprocess(corpus, set=SMALL, home=own), "generated-007"))

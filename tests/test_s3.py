@@ -25,6 +25,7 @@ def s3(tmp_path_factory):
     server.stop()
 
 
+@pytest.mark.slow
 def test_train_predict_copy_and_forget_on_s3(s3, corpus, tmp_path, monkeypatch):
     _, client = s3
     upload(client, os.path.dirname(corpus), "my corpus")
@@ -80,6 +81,7 @@ def test_wrong_credentials_fail_at_once_with_the_cause(s3):
     assert job.returncode == 1 and "ACCESS_DENIED" in err and "Traceback" not in err
 
 
+@pytest.mark.slow
 def test_a_server_that_goes_away_is_waited_for(s3):
     server, _ = s3
     server.stop()
