@@ -19,6 +19,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas
 from runs import command
 
 import thinslice
@@ -46,7 +47,7 @@ def write_corpus(folder, clips):
         for number in range(clips)
         for rater in range(RATERS)
     ]
-    write_table(f"{folder}/answers.csv", rows)
+    write_table(f"{folder}/answers.csv", pandas.DataFrame(rows))
 
 
 @contextmanager

@@ -12,15 +12,17 @@ from timing import race, race_apart, show
 from torch.utils.data import DataLoader, TensorDataset
 
 from thinslice.config.recipe import load_recipe
-from thinslice.features.spec import Row
-from thinslice.models.blueprint import Blueprint
+from thinslice.features.extractor import Row
+from thinslice.learners.learner import Shapes, Task
+from thinslice.learners.neural import Neural
+from thinslice.learners.training import feed
+from thinslice.learners.training.batches import collate
+from thinslice.learners.training.loop import fit
 from thinslice.models.build import build_network
 from thinslice.models.hardware import best_device, has_fast_bf16, tune_process
 from thinslice.models.sources import pin
-from thinslice.training import feed
-from thinslice.training.batches import collate
-from thinslice.training.feed import Data
-from thinslice.training.loop import fit
+from thinslice.models.specs import InputSpec
+from thinslice.store.examples import Examples
 
 TRAITS, PLAIN = 5, "plain PyTorch, fp32"
 GPU = torch.cuda.is_available()
@@ -55,12 +57,17 @@ def joint_examples(count=32 * SCALE, lasting=(4, 20)):
 
 def our_epochs(config, changes, examples, epochs):
     tune_process()
-    recipe, labels = load_recipe(config, changes), labels_for(examples)
-    sources = {"face": pin(recipe.face.encoder, "face")} if recipe.model == "joint" else {}
-    network = build_network(Blueprint(recipe, ("big_five",) * TRAITS, sources))
+    recipe, labels = load_recipe(config, changes | {"epochs": epochs}), labels_for(examples)
+    encoders = {"face": pin(recipe.face.encoder, "face")} if "face" in recipe.inputs else {}
+    inputs = {
+        name: InputSpec(modality=name, layers=own.layers, encoder=encoders.get(name))
+        for name, own in recipe.inputs.items()
+    }
+    network = build_network(Neural.of(recipe, Shapes(inputs, ("big_five",) * TRAITS, 0)).network)
     network.prepare(collate(examples[:8], network), torch.from_numpy(labels))
-    data = Data(examples, labels, np.arange(len(examples)), np.arange(0))
-    return lambda: fit(network.to(best_device()), data, recipe, epochs).history[-1]["train_loss"]
+    clips = np.arange(len(examples))
+    task = Task(Examples.holding(examples), labels, clips, clips, clips[:0], recipe.training)
+    return lambda: fit(network.to(best_device()), task).history[-1]["train_loss"]
 
 
 def plain_gram(place="cpu"):

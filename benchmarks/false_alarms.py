@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from thinslice.evaluation.groups import disparities
+from thinslice.analysis.groups import disparities
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from simulation import simulated

@@ -10,6 +10,7 @@ from pathlib import Path
 import av
 import cv2
 import numpy as np
+import pandas
 from timing import processes, race
 
 from thinslice.corpus.export import write_table
@@ -101,7 +102,7 @@ def faces_in(home):
 def preprocess(options):
     with tempfile.TemporaryDirectory() as folder:
         paths = distinct_copies(options.videos, folder, options.files)
-        write_table(table := f"{folder}/clips.csv", [{"file": path, "transcript": "Some words."} for path in paths])
+        write_table(table := f"{folder}/clips.csv", pandas.DataFrame({"file": paths, "transcript": "Some words."}))
         rivals = {
             "process pool": partial(in_a_pool, partial(plain_features, options.face_model, folder), paths),
             "thinslice": partial(thinslice, table, options.face_model, folder),

@@ -14,15 +14,15 @@ import torch
 import torch.distributed as dist
 from timing import processes, race, show
 
+from thinslice.analysis.metrics import mean_r
 from thinslice.config.recipe import load_recipe
 from thinslice.corpus.reading import read_corpus
-from thinslice.evaluation.metrics import mean_r
 from thinslice.models.hardware import tune_process
+from thinslice.runs.planning import make_run
+from thinslice.runs.protocol import carry_out
 from thinslice.store.examples import Examples
 from thinslice.store.home import Home
-from thinslice.training.protocol import run_plan
-from thinslice.workflows.planning import make_run
-from thinslice.workflows.preparation import extraction_for, prepare
+from thinslice.workflows.training import training_set
 
 
 @contextmanager
@@ -43,18 +43,16 @@ def apart(call, *arguments):
         return pool.submit(call, *arguments).result()
 
 
-def plan_of(corpus, home, changes):
-    clips, recipe = read_corpus(corpus), load_recipe("paper-gram", changes)
-    return make_run(
-        prepare(clips, extraction_for(clips, recipe, Home(home)), recipe, Home(home)), recipe, Home(home)
-    ).plan
+def run_of(corpus, home):
+    recipe = load_recipe("paper-gram")
+    return make_run(training_set(read_corpus(corpus), recipe, Home(home)), recipe, Home(home))
 
 
-def bare(corpus, home, changes):
+def bare(corpus, home):
     tune_process()
-    plan = plan_of(corpus, home, changes)
-    run_plan(plan, Examples(plan.locations, 4e9), lambda share, detail: None)
-    return mean_r(plan.outcome(plan.splits[-1]).test["audio"], plan.labels[plan.splits[-1].test])
+    run = run_of(corpus, home)
+    carry_out(run, Examples(run.data.locations, 4e9))
+    return mean_r(run.outcome(run.splits[-1]).test["audio"], run.data.corpus.labels[run.splits[-1].test])
 
 
 def overhead(options):
@@ -63,7 +61,7 @@ def overhead(options):
         train = "train", corpus, "--config", "paper-gram", "--home"
         rivals = {
             "thinslice train": lambda: command(*train, home())["mean_r"],
-            "the loop, bare": lambda: apart(bare, corpus, home(), {}),
+            "the loop, bare": lambda: apart(bare, corpus, home()),
         }
         answers = race("overhead: paper-gram, from stored features", rivals, options.rounds, warm_up=False)
     show("test r", answers)
@@ -72,12 +70,12 @@ def overhead(options):
 _worker = []
 
 
-def _join(rank, size, meeting):
+def _join(rank, size, rendezvous):
     os.sched_setaffinity(0, [sorted(os.sched_getaffinity(0))[rank]])
     torch.set_num_threads(1)
     if size > 1:
         os.environ["GLOO_SOCKET_IFNAME"] = "lo"
-        dist.init_process_group("gloo", f"file://{meeting}", rank=rank, world_size=size)
+        dist.init_process_group("gloo", f"file://{rendezvous}", rank=rank, world_size=size)
     _worker.append(epochs.our_epochs("paper-joint", {}, epochs.joint_examples(64), 1))
 
 
@@ -91,7 +89,7 @@ def workers(options):
 
     with tempfile.TemporaryDirectory() as folder, processes() as alone, processes() as first, processes() as second:
         places = (alone, 0, 1), (first, 0, 2), (second, 1, 2)
-        for done in [pool.submit(_join, rank, size, f"{folder}/meeting") for pool, rank, size in places]:
+        for done in [pool.submit(_join, rank, size, f"{folder}/rendezvous") for pool, rank, size in places]:
             done.result()
         rivals = {
             "one worker on one core": partial(on_each, [alone], _work),

@@ -8,12 +8,12 @@ import numpy as np
 from timing import processes
 
 from thinslice.config.recipe import load_recipe
-from thinslice.corpus.splits import Split
-from thinslice.features.spec import Row
-from thinslice.models.blueprint import Blueprint
+from thinslice.features.extractor import Row
+from thinslice.learners.learner import Shapes, Task
+from thinslice.learners.residual import Residual
+from thinslice.models.specs import InputSpec
 from thinslice.store.examples import Examples
 from thinslice.store.shards import read_index, write_shard
-from thinslice.training.plan import Plan
 
 SHAPES = {"audio": (1.0, 512, 5632), "face": (1.0, 768, 6912), "text": (0.4, 384, 1536)}  # steps a second, and widths
 MEMORY = 0.5e9
@@ -21,8 +21,6 @@ MEMORY = 0.5e9
 
 def fit_default(clips, seconds, modalities):
     """The ridge path and one epoch of `joint`, streamed. Returns bytes a clip, seconds, and the peak memory."""
-    from thinslice.training.protocol import choose
-
     random, written = np.random.default_rng(0), 0
     with tempfile.TemporaryDirectory() as folder:
         for modality in modalities:
@@ -40,13 +38,12 @@ def fit_default(clips, seconds, modalities):
             {name: (key, index[key]) for name, index in indexes.items()}
             for key in random.permutation(clips).astype(str)
         ]
-        widths, summaries = ({modality: SHAPES[modality][part] for modality in modalities} for part in (1, 2))
-        blueprint = Blueprint(
-            load_recipe("joint", {"epochs": 1, "modalities": modalities}), ("big_five",) * 5, {}, widths, summaries
+        inputs = {name: InputSpec(modality=name, width=SHAPES[name][1], summary=SHAPES[name][2]) for name in modalities}
+        recipe, sides = load_recipe("joint", {"epochs": 1}), np.split(np.arange(clips), [clips * 9 // 10])
+        task = Task(
+            Examples(locations, MEMORY), random.random((clips, 5)), np.arange(clips) // 10, *sides, recipe.training
         )
-        split = Split("final", *np.split(np.arange(clips), [clips * 9 // 10, clips]))
-        plan = Plan(folder, blueprint, locations, random.random((clips, 5)), np.arange(clips) // 10, [split])
-        choose(plan, Examples(locations, MEMORY), split)
+        Residual.of(recipe, Shapes(inputs, ("big_five",) * 5, seconds)).fit(task)
         return written / clips, time.perf_counter() - started, 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 

@@ -18,9 +18,9 @@ import thinslice
 from thinslice.config.recipe import load_recipe
 from thinslice.corpus.clips import Clip
 from thinslice.demo.corpus import generate
-from thinslice.features.extract import Order, decode_all, encode
-from thinslice.features.recording import evenly
-from thinslice.features.resolve import resolve
+from thinslice.features.catalog import resolve
+from thinslice.features.extract import Order, decode_all, encode, with_required
+from thinslice.media.recording import evenly
 
 RECIPE = load_recipe("joint")
 
@@ -30,7 +30,9 @@ def stock():
     transformers.logging.set_verbosity_error()
     warnings.simplefilter("ignore")
     return (
-        transformers.pipeline("automatic-speech-recognition", RECIPE.speech_model, generate_kwargs={"num_beams": 1}),
+        transformers.pipeline(
+            "automatic-speech-recognition", RECIPE.features.speech_model, generate_kwargs={"num_beams": 1}
+        ),
         transformers.pipeline("image-feature-extraction", RECIPE.face.encoder),
         transformers.pipeline("feature-extraction", RECIPE.text.encoder),
     )
@@ -65,14 +67,14 @@ def plain_inputs(path, face_model):
 
 
 def encoders(options):
-    extraction = resolve(RECIPE.changed({"face_model": options.face_model}), RECIPE.modalities)
-    orders = [Order(Clip(str(path)), tuple(extraction.features)) for path in options.videos]
+    extractors = resolve(RECIPE.changed({"face_model": options.face_model}), RECIPE.data.modalities)
+    orders = [Order(Clip(str(path)), with_required(extractors.values())) for path in options.videos]
     inputs = [plain_inputs(str(path), options.face_model) for path in options.videos]
-    decoded = list(map(pickle.dumps, decode_all(extraction, orders)))
+    decoded = list(map(pickle.dumps, decode_all(orders)))
     rivals = {
         "stock pipelines": lambda: [stock_features(*own)[0] for own in inputs],
         "thinslice": lambda: [
-            encode(extraction, order, pickle.loads(own))["transcript"].text
+            encode(order, pickle.loads(own))[extractors["text"].requires].text
             for order, own in zip(orders, decoded, strict=True)
         ],
     }

@@ -8,11 +8,11 @@ import pandas
 from PIL import Image
 
 import thinslice
+from thinslice.analysis.metrics import estimate
 from thinslice.corpus.reading import read_corpus
 from thinslice.corpus.splits import plan_splits
 from thinslice.demo.corpus import generate
 from thinslice.demo.media import Looks, portrait
-from thinslice.evaluation.metrics import estimate
 from thinslice.store.home import Home
 
 SMALL = {"width": 128, "fusion_layers": 1, "audio.layers": 2, "face.layers": 1, "text.layers": 2}

@@ -5,13 +5,13 @@ import pandas
 import plain
 import torch
 import torch.nn.functional as F
-from runs import apart, command, fresh_homes, plan_of
+from runs import apart, command, fresh_homes, run_of
 from studies import paired
 from timing import race
 from torch.utils.data import DataLoader
 
+from thinslice.analysis.metrics import mean_r
 from thinslice.config.sweep import load_sweep
-from thinslice.evaluation.metrics import mean_r
 from thinslice.store.examples import Examples
 
 SWEEP = load_sweep("gram")
@@ -36,14 +36,15 @@ def plain_trial(point, clips, labels, train, held_out, epochs):
     return np.array(scores)
 
 
-def plain_sweep(plan, points):
+def plain_sweep(run, points):
     """The test scores of the best trial, refitted with the validation clips."""
     torch.set_flush_denormal(True)
-    (split,), examples = plan.splits, Examples(plan.locations, 4e9)
+    (split,), examples = run.splits, Examples(run.data.locations, 4e9)
     clips = np.float32([np.resize(example["audio"].values, (PARTS, FRAMES, 39)) for example in examples])
     clips = torch.from_numpy((clips - clips[split.train].mean((0, 1, 2))) / clips[split.train].std((0, 1, 2)))
     labels = torch.from_numpy(
-        (plan.labels - plan.labels[split.train].mean(0)) / plan.labels[split.train].std(0)
+        (run.data.corpus.labels - run.data.corpus.labels[split.train].mean(0))
+        / run.data.corpus.labels[split.train].std(0)
     ).float()
     truth, ranked = labels[split.validation].numpy(), []
     for number, point in enumerate(points):
@@ -56,7 +57,7 @@ def plain_sweep(plan, points):
 
 def sweep(options):
     with fresh_homes(options.corpus) as home:
-        plan, results = plan_of(options.corpus, home(), {}), []
+        run, results = run_of(options.corpus, home()), []
 
         def ours():
             results.append(command("tune", options.corpus, "--config", "gram", "--home", home()))
@@ -64,9 +65,9 @@ def sweep(options):
 
         rivals = {
             "thinslice tune": ours,
-            "plain PyTorch, fp32": lambda: apart(plain_sweep, plan, results[-1]["trials"]),
+            "plain PyTorch, fp32": lambda: apart(plain_sweep, run, results[-1]["trials"]),
         }
         table, theirs = race("sweep: `gram`, from stored features", rivals, options.rounds, warm_up=False).values()
-    test, traits = plan.splits[0].test, [trait for trait in results[-1]["metrics"] if trait != "mean"]
-    figures = paired(theirs, table[traits].values, plan.labels[test], plan.people[test])
+    test, traits = run.splits[0].test, [trait for trait in results[-1]["metrics"] if trait != "mean"]
+    figures = paired(theirs, table[traits].values, run.data.corpus.labels[test], run.data.corpus.people[test])
     print(f"  the winners on the test clips, from plain PyTorch's to thinslice's: {figures}")
