@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 import tarfile
 from pathlib import Path
 
@@ -60,7 +61,8 @@ def test_each_model_scores_as_it_did(old, name):
         assert_scores(model.predict(old / "new/demo.csv", human_correlations=True), rows)
 
 
-def test_mlflow_loads_a_model_and_the_sweeps_trials(old):
+def test_mlflow_loads_a_model_and_the_sweeps_trials(old, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))  # MLflow puts the model's own copy of thinslice in front
     uri = json.loads(cli("models", "--json", "--home", old / "home")[1])["registry"]
     client = mlflow.MlflowClient(uri, uri)
     model = mlflow.pyfunc.load_model(client.get_model_version_download_uri("swept", "1"))
