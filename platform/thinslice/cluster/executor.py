@@ -33,17 +33,18 @@ class _TooSlow(Exception):
 
 
 def may_run_here(asked: Resources) -> bool:
-    return is_embedded() and asked.executor == "auto" and asked.workers == "auto" and asked.device == "auto"
+    return is_embedded() and asked.executor == asked.workers == asked.device == "auto"
 
 
 def _watching_pace(update: Update = lambda share, detail: None) -> Update:
     """Raises `_TooSlow` once the rest is worth Ray's start. The pace counts from the first update, after loading."""
-    updates: list[tuple[float, float]] = []
+    first: tuple[float, float] | None = None
 
     def watch(share: float, detail: str) -> None:
+        nonlocal first
         update(share, detail)
-        updates[1:] = [(time.monotonic(), share)]
-        seconds, gained = (last - first for first, last in zip(updates[0], updates[-1], strict=True))
+        first = first or (time.monotonic(), share)
+        seconds, gained = time.monotonic() - first[0], share - first[1]
         if seconds > WARM_UP_SECONDS and seconds * (1 - share) > WORTH_RAY_SECONDS * gained:
             raise _TooSlow
 

@@ -74,11 +74,8 @@ class FaceStates(Extractor):
 
         most, steps, summaries = min(MOST_PICTURES, max(FEWEST_PICTURES, round(row.seconds) | 1)), [], []
         for view in self.crops:
-            crops, encoder, parts = (
-                evenly(recording.crops[view], most),
-                frozen.image_encoder(self.encoder, view.pixels),
-                [],
-            )
+            crops, parts = evenly(recording.crops[view], most), []
+            encoder = frozen.image_encoder(self.encoder, view.pixels)
             for batch in frozen.batches(crops, on_cpu=8):
                 pictures = np.stack(
                     [cv2.imdecode(np.frombuffer(one.jpeg, np.uint8), cv2.IMREAD_COLOR_RGB) for one in batch]

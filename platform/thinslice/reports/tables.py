@@ -88,9 +88,8 @@ def _intervals(traits: DataFrame, held: HeldOut, found: Findings) -> DataFrame:
 def predictions(held: HeldOut) -> DataFrame:
     clips, ends = held.corpus.clips, held.plain[1:] if held.plain else [np.nan * held.scores] * 2
     columns = {"file": [clip.name for clip in clips], "person": [clip.person for clip in clips], "clip": held.ids}
-    for trait, values in zip(
-        held.corpus.traits, np.stack([held.scores, *ends, held.corpus.labels]).transpose(2, 0, 1), strict=True
-    ):
+    by_trait = np.stack([held.scores, *ends, held.corpus.labels]).transpose(2, 0, 1)
+    for trait, values in zip(held.corpus.traits, by_trait, strict=True):
         columns |= dict(zip([*trait.score_columns, f"{trait.column}_rated"], trait.on_scale(values), strict=True))
     leaks = ["; ".join(kind for kind, mask in held.leaks.items() if mask[position]) for position in range(len(clips))]
     return DataFrame(columns | {"leak": leaks})

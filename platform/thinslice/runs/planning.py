@@ -90,9 +90,8 @@ def make_run(data: Dataset, recipe: Recipe, home: Home, starts: Mapping[str, byt
     """The run that trains a `recipe` on the `data`. `starts` has the weights of pretrained encoders, by input."""
     data = narrowed(data, recipe)
     spec, splits = resolve_spec(data, recipe), plan_splits(data.corpus, recipe.data.folds)
-    return Run(
-        spec, data, splits, recipe, home, {name: own for name, own in (starts or {}).items() if name in spec.extractors}
-    )
+    used = {name: weights for name, weights in (starts or {}).items() if name in spec.extractors}
+    return Run(spec, data, splits, recipe, home, used)
 
 
 def resolve_spec(
@@ -133,9 +132,8 @@ def starting_weights(recipe: Recipe, locate: Callable[[str], str]) -> dict[str, 
             raise InputError(
                 f"{start} is not a pretrained {name} encoder. Make one with `thinslice pretrain --modality {name}`."
             )
-        if differing := [
-            f"{key}={value}" for key, value in settings.items() if value != encoder_settings(recipe, name)[key]
-        ]:
+        ours = encoder_settings(recipe, name)
+        if differing := [f"{key}={value}" for key, value in settings.items() if value != ours[key]]:
             raise InputError(
                 f"{start} was pretrained with {' and '.join(differing)}. Give this recipe the same, with --set."
             )

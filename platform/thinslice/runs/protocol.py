@@ -26,10 +26,8 @@ def carry_out(run: Run, examples: Examples, update: Update = lambda share, detai
     for number, split in enumerate(run.splits):
 
         def report(share: float, detail: str, number: int = number) -> None:
-            update(
-                (number + share) / len(run.splits),
-                f"{run.splits[number].name}, {detail}" if len(run.splits) > 1 else detail,
-            )
+            name = f"{run.splits[number].name}, " if len(run.splits) > 1 else ""
+            update((number + share) / len(run.splits), name + detail)
 
         if not workers.on_first(partial(files.exists, run.place(split, OUTCOME))):
             run_split(run, examples, split, report)
@@ -37,19 +35,10 @@ def carry_out(run: Run, examples: Examples, update: Update = lambda share, detai
 
 def task_of(run: Run, examples: Examples, split: Split, report: Callable[[Progress, float], None]) -> Task:
     """The fit that chooses the epoch."""
-    corpus, checkpoint = run.data.corpus, run.place(split, CHOOSE)
+    corpus, checkpoint, training = run.data.corpus, run.place(split, CHOOSE), run.recipe.training
     labels = corpus.labels if corpus.traits else np.zeros((len(examples), 1))
-    return Task(
-        examples,
-        labels,
-        corpus.people,
-        split.train,
-        split.validation,
-        run.recipe.training,
-        checkpoint,
-        report,
-        run.starts,
-    )
+    sides = split.train, split.validation
+    return Task(examples, labels, corpus.people, *sides, training, checkpoint, report, run.starts)
 
 
 def run_split(run: Run, examples: Examples, split: Split, update: Update = lambda share, detail: None) -> Outcome:
@@ -62,10 +51,8 @@ def run_split(run: Run, examples: Examples, split: Split, update: Update = lambd
         update(weight * done / max(1, training.epochs), step + loss)
 
     def refitting(progress: Progress, done: float) -> None:
-        update(
-            weight + weight * done / max(1, epoch),
-            f"retraining with the validation clips, epoch {np.ceil(done):.0f} of {epoch}",
-        )
+        step = f"retraining with the validation clips, epoch {np.ceil(done):.0f} of {epoch}"
+        update(weight + weight * done / max(1, epoch), step)
 
     state, progress = learner.fit(task := task_of(run, examples, split, choosing))
     epoch, validation = int(progress.chosen["epoch"]), np.empty(0)
@@ -78,9 +65,8 @@ def run_split(run: Run, examples: Examples, split: Split, update: Update = lambd
         )
         state, _ = learner.fit(dataclasses.replace(task, report=refitting))
     test = scores_by_set(run.spec, state, examples, split.test)
-    outcome = Outcome(
-        progress.history, epoch, validation, test, _seen(run, state, examples, split), _refits(run, task, split)
-    )
+    seen, refits = _seen(run, state, examples, split), _refits(run, task, split)
+    outcome = Outcome(progress.history, epoch, validation, test, seen, refits)
 
     def store() -> None:
         if split is run.splits[-1]:
@@ -118,11 +104,8 @@ def scores_by_set(spec: ModelSpec, state: State, examples: Examples, positions: 
 def _seen(run: Run, state: State, examples: Examples, split: Split) -> Scores:
     """The scores from which `calibration` takes this model's own correlations between traits."""
     spec, learnt, has, found = run.spec, np.union1d(split.train, split.validation), run.data.modalities, {}
-    most = (
-        MOST_SEEN_FROZEN
-        if spec.learner.linear and spec.learner.linear.summaries.keys() == spec.extractors.keys()
-        else MOST_SEEN
-    )
+    all_frozen = spec.learner.linear and spec.learner.linear.summaries.keys() == spec.extractors.keys()
+    most = MOST_SEEN_FROZEN if all_frozen else MOST_SEEN
     for some in modality_sets(spec.modalities) if len(spec.traits) > 1 else ():
         complete = np.array([position for position in learnt if has[position].issuperset(some)], int)
         sample = complete[:: 1 + len(complete) // most]

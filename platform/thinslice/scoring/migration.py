@@ -8,10 +8,10 @@ def from_format_1(old: dict[str, Any]) -> dict[str, Any]:
     extractors = {}
     for name, kind in old["inputs"].items():
         extractors[name] = {"kind": kind} | ({"encoder": sources[name]} if kind.endswith("_states") else {})
-        extractors[name] |= {
-            "face": {"detector": {"name": old["detector"]}},
-            "text": {"speech": sources.get("speech")},
-        }.get(name, {})
+        if name == "face":
+            extractors[name]["detector"] = {"name": old["detector"]}
+        if name == "text":
+            extractors[name]["speech"] = sources["speech"]
     return {key: old[key] for key in ("run", "data", "calibrations", "metrics", "history")} | {
         "thinslice": "0.1.0",
         "spec": {"extractors": extractors, "learner": _learner(old), "traits": old["traits"], "sources": sources},
