@@ -100,6 +100,7 @@ def test_an_address_is_no_group(corpus, home, tmp_path):
     assert traces(home, ["@example.org"]) == []
 
 
+@pytest.mark.slow
 def test_a_deleted_version_leaves_no_weights(corpus, home, tmp_path):
     own = tmp_path / "home"
     shutil.copytree(Path(home, "features"), own / "features") if Path(home, "features").exists() else None

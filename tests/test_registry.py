@@ -46,6 +46,7 @@ def test_a_strangers_model_in_the_registry_is_passed_over(trained, home):
     assert [model.name for model in pages] == [model.name for model in client.search_registered_models()]
 
 
+@pytest.mark.slow
 def test_a_rerun_starts_no_ray_and_makes_no_version(trained, corpus, home):
     code = (
         "import sys; from thinslice.cli import main; status = main(); assert 'ray' not in sys.modules; sys.exit(status)"

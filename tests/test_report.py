@@ -141,6 +141,7 @@ def test_evaluate_matches_traits_by_name_and_leaves_out_training_files(trained, 
     assert cli("evaluate", corpus, "--model", "joint", "--home", home)[0] == 2
 
 
+@pytest.mark.slow
 def test_evaluate_refuses_before_preprocessing_and_logs_anew_for_other_transcripts(trained, corpus, home, tmp_path):
     rows = [row | {"end": 2} for row in rows_of(corpus)[:4]]
     status, _, err = cli("evaluate", write_csv(tmp_path / "t.csv", rows), "--model", "joint", "--home", home)

@@ -63,6 +63,7 @@ def test_train_predict_copy_and_forget_on_s3(s3, corpus, tmp_path, monkeypatch):
     assert len(keys_under(client, "my corpus/")) == 101
 
 
+@pytest.mark.slow
 def test_a_listing_past_a_thousand_keys_and_a_changed_object(s3):
     _, client = s3
     with ThreadPoolExecutor(4) as pool:

@@ -97,6 +97,7 @@ def test_a_language_that_the_model_never_heard_is_flagged(model, corpus, tmp_pat
     assert "its language (fr)" in model.predict(write_csv(tmp_path / "t.csv", rows))["note"][0]
 
 
+@pytest.mark.slow
 def test_a_clip_played_twice_scores_as_the_clip_does(model, corpus, home, tmp_path):
     train_here(corpus, home, "paper-gram", TINY_GRAM, name="twice")
     row, lossless = rows_of(corpus)[0], {"audio": "flac", "video_options": {"qp": "0"}}
