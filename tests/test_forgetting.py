@@ -2,8 +2,8 @@
 
 import io
 import json
+import pkgutil
 import shutil
-import threading
 from pathlib import Path
 
 import mlflow
@@ -120,17 +120,17 @@ def test_a_deleted_version_leaves_no_weights(corpus, home, tmp_path):
     assert json.loads(cli("forget", "generated-001", "--yes", "--json", "--home", own)[1])["models"] == ["m/3", "m/4"]
 
 
-def test_forget_during_train_stops_it_with_a_message_and_leaves_nothing(corpus, tmp_path):
-    table, home, done = write_csv(tmp_path / "t.csv", rows_of(corpus)[:24]), tmp_path / "home", threading.Event()
+@pytest.mark.parametrize("step", ["runs.protocol.carry_out", "workflows.training.write_report"])
+def test_forget_during_train_stops_it_with_a_message_and_leaves_nothing(corpus, tmp_path, monkeypatch, step):
+    table, home = write_csv(tmp_path / "t.csv", rows_of(corpus)[:24]), tmp_path / "home"
+    real = pkgutil.resolve_name(f"thinslice.{step}")
 
-    def forget_once_training_starts():
-        while not done.wait(0.02):
-            if list(home.glob("runs/*/work/clips.json")):
-                return thinslice.forget("generated-003", home=home)
+    def forgetting_first(*arguments):
+        thinslice.forget("generated-003", home=home)
+        return real(*arguments)
 
-    (thread := threading.Thread(target=forget_once_training_starts)).start()
+    monkeypatch.setattr(f"thinslice.{step}", forgetting_first)
     with pytest.raises(thinslice.Failure, match="forgotten while this ran"):
         thinslice.train(table, set=TINY_GRAM, home=home, **GRAM)
-    done.set()
-    thread.join()
     assert traces(home, ["generated-003"]) == [] == list(home.glob("runs/*/work/*/*"))
+    assert list(home.rglob("model.json")) == []

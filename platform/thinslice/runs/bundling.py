@@ -10,6 +10,7 @@ from thinslice.runs.heldout import materials
 from thinslice.runs.keys import fingerprint
 from thinslice.runs.run import WEIGHTS, Run
 from thinslice.scoring.bundle import Manifest, TrainingData, write_bundle
+from thinslice.store.erasing import require_unforgotten
 from thinslice.store.home import DEMO_TABLE
 from thinslice.store.people import mark
 from thinslice.store.tensors import read_tensors
@@ -50,4 +51,6 @@ def store_model(run: Run, name: str, metrics: dict[str, float], held: HeldOut | 
         history=tuple(final.history),
         recipe=run.recipe.flat() | {"modalities": run.spec.modalities},
     )
-    write_bundle(run.home.model(name, run.key), manifest, read_tensors(run.place(run.splits[-1], WEIGHTS)))
+    weights = read_tensors(run.place(run.splits[-1], WEIGHTS))
+    require_unforgotten(run.home, run.data.ids)
+    write_bundle(run.home.model(name, run.key), manifest, weights)
