@@ -19,7 +19,9 @@ from thinslice.config.recipe import load_recipe
 from thinslice.corpus.clips import Clip
 from thinslice.demo.corpus import generate
 from thinslice.features.catalog import resolve
-from thinslice.features.extract import Order, decode_all, encode, with_required
+from thinslice.features.decoding import Order
+from thinslice.features.extract import decode_all, encode, with_required
+from thinslice.features.extractor import detector_of
 from thinslice.media.recording import evenly
 
 RECIPE = load_recipe("joint")
@@ -68,7 +70,10 @@ def plain_inputs(path, face_model):
 
 def encoders(options):
     extractors = resolve(RECIPE.changed({"face_model": options.face_model}), RECIPE.data.modalities)
-    orders = [Order(Clip(str(path)), with_required(extractors.values())) for path in options.videos]
+    orders = [
+        Order(Clip(str(path)), with_required(extractors.values()), {}, detector_of(extractors.values()))
+        for path in options.videos
+    ]
     inputs = [plain_inputs(str(path), options.face_model) for path in options.videos]
     decoded = list(map(pickle.dumps, decode_all(orders)))
     rivals = {

@@ -27,8 +27,9 @@ from thinslice.corpus.reading import read_corpus
 from thinslice.demo.corpus import generate
 from thinslice.demo.media import Looks, portrait, voice
 from thinslice.features.audio import LogMel
-from thinslice.features.extract import Order, decode_all, encode, with_required
-from thinslice.features.extractor import FaceDetector, Row
+from thinslice.features.decoding import Order
+from thinslice.features.extract import decode_all, encode, with_required
+from thinslice.features.extractor import FaceDetector, Row, detector_of
 from thinslice.features.face import Faces
 from thinslice.notes import worded
 from thinslice.runs.planning import extractors_for, make_run
@@ -136,9 +137,8 @@ class WordedRow(Row):
 
 def features(path, extractors=PLAIN, **description):
     """Each extractor's row, by its kind."""
-    order = Order(
-        (Clip if "segments" in description else Clip.described)(str(path), **description), with_required(extractors)
-    )
+    clip = (Clip if "segments" in description else Clip.described)(str(path), **description)
+    order = Order(clip, with_required(extractors), detector=detector_of(extractors))
     return {own.kind: WordedRow(**vars(row)) for own, row in encode(order, next(decode_all([order]))).items()}
 
 

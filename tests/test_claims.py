@@ -56,7 +56,7 @@ def test_a_report_of_200_traits_stays_small(tmp_path):
     assert os.path.getsize(write_report(str(tmp_path), simulated(0, 20, 200), Context("many", {}))["report"]) < 3e6
 
 
-def duel(seed, noises, fitted=(100, 100), clips=80, forgotten=False):
+def duel(seed, noises, fitted=(100, 100), clips=80, forgotten=False, finders=(False, False)):
     random = np.random.default_rng(seed)
     truth = random.normal(size=(clips, 2))
 
@@ -64,10 +64,15 @@ def duel(seed, noises, fitted=(100, 100), clips=80, forgotten=False):
         return DataFrame(values, map(str, range(len(values))), ["a", "b"])
 
     new, old = (
-        Candidate(by_clip(truth + random.normal(0, noise, truth.shape)), frozenset(map(str, range(size))), gone)
-        for noise, size, gone in zip(noises, fitted, (False, forgotten), strict=True)
+        Candidate(by_clip(truth + random.normal(0, noise, truth.shape)), frozenset(map(str, range(size))), *flags)
+        for noise, size, *flags in zip(noises, fitted, (False, forgotten), finders, strict=True)
     )
     return contest(new, old, by_clip(truth), {str(n): n for n in range(100)})[0]
+
+
+def test_a_tie_goes_to_the_model_that_finds_the_rated_person():
+    assert duel(0, (1, 1), clips=5, finders=(True, False)) and not duel(0, (1, 1), clips=5, finders=(True, True))
+    assert not duel(0, (2, 0.3), finders=(True, False))
 
 
 def test_the_champion_moves_on_a_paired_interval_and_a_tie_goes_to_more_people():

@@ -74,7 +74,11 @@ def test_a_key_means_the_same_with_and_without_its_section(tmp_path):
 
 def test_the_manual_names_every_key_and_extractor():
     named = set(re.findall(r"`(\w+)`", (ROOT / "docs/recipes.md").read_text()))
-    options = {own.name for cls in EXTRACTORS.values() for own in dataclasses.fields(cls)} - {"speech", "detector"}
+    options = {own.name for cls in EXTRACTORS.values() for own in dataclasses.fields(cls)} - {
+        "speech",
+        "detector",
+        "person",
+    }
     assert {*FIELDS, *EXTRACTORS, *options} <= named
 
 

@@ -68,8 +68,8 @@ def test_nothing_is_computed_twice_and_a_changed_input_always_is(small, tmp_path
     write_media(small[1]["file"], stills(), [speech()], container="mp4")
     assert computed(small) == 1
     folders = sorted(os.listdir(tmp_path / "home/features"))
-    assert [folder.partition("-")[0] for folder in folders] == ["faces", "logmel", "transcript"]
-    assert [len(pandas.read_parquet(tmp_path / "home/features" / folder)) for folder in folders] == [8, 8, 9]
+    assert [folder.partition("-")[0] for folder in folders] == ["faces", "logmel", "transcript", "voices"]
+    assert [len(pandas.read_parquet(tmp_path / "home/features" / folder)) for folder in folders] == [8, 8, 9, 8]
 
 
 def test_a_bad_file_is_a_reject_and_the_rest_go_on(small, tmp_path):

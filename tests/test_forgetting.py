@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 
 import mlflow
+import pandas
 import pytest
 from support import SMALL, TINY_GRAM, cli, read_csv, rows_of, traces, train_here, write_csv
 
@@ -28,6 +29,10 @@ def keys_of(result, file):
     return {cell for row in rows for column, cell in row.items() if column.endswith("_key")}
 
 
+def clips_of(home, folders):
+    return [clip for shard in Path(home).glob(f"{folders}/*.parquet") for clip in pandas.read_parquet(shard)["clip"]]
+
+
 @pytest.mark.slow
 def test_forget(trained, corpus, home, tmp_path, monkeypatch):
     own = shutil.copytree(home, tmp_path / "home")
@@ -41,7 +46,10 @@ def test_forget(trained, corpus, home, tmp_path, monkeypatch):
     assert "Nothing was deleted" in out and len(rows) >= 6 and all(traces(own, [mark]) for mark in marks)
     assert cli("forget", "nobody", "--yes", "--home", own)[0] == cli("forget", "generated-007", "--home", own)[0] == 2
 
+    theirs, copied = set(clips_of(own, "features/audio_states-*")), set(clips_of(own, "features/copies-*"))
     status, out, _ = cli("forget", "generated-007", "--yes", "--home", own)
+    theirs -= set(clips_of(own, "features/audio_states-*"))
+    assert len(theirs) == 2 and set(clips_of(own, "features/copies-*")) == copied - theirs
     assert status == 0 and "joint/1" in out and traces(own, marks) == []
     assert all(Path(row["file"]).exists() for row in rows_of(corpus))
     assert thinslice.check(corpus, home=own)["people"] == 49
@@ -74,7 +82,7 @@ def test_features_of_a_folder_and_of_a_shared_file_go_too(calls, tmp_path):
     home, table = tmp_path / "home", write_csv(tmp_path / "t.csv", calls)
     listed = [thinslice.preprocess(source, home=home, **GRAM) for source in (table, tmp_path / "calls")]
     rows = {n: feature_bytes(home, keys_of(listed[0], f"{n}-file") | keys_of(listed[1], f"{n}-file")) for n in (0, 2)}
-    assert list(map(len, rows.values())) == [1, 2]
+    assert list(map(len, rows.values())) == [3, 2]
     thinslice.forget("Cy", home=home)
     assert traces(home, [*rows[2], "2-file", ",Cy,"]) == [] != traces(home, rows[0])
     assert thinslice.preprocess(tmp_path / "calls", home=home, **GRAM)["clips"] == 1

@@ -20,6 +20,7 @@ FIXTURES = Path(__file__).with_name("fixtures")
 EXPECTED = json.loads((FIXTURES / "format-1.json").read_text())
 # Frozen encoders run in bf16 where the hardware has it, and its rounding differs between kinds of processor.
 TOLERANCE = 0.005 if has_fast_bf16(best_device()) == EXPECTED["bf16"] and not torch.cuda.is_available() else 0.03
+AS_RELEASED = {"find_person": False}
 ROW = '<tr class=" small">\n<td>{}</td><td>generated-003@example.org</td><td>openness</td><td>1</td><td>yes</td></tr>'
 
 
@@ -61,6 +62,15 @@ def test_each_model_scores_as_it_did(old, name):
         assert_scores(model.predict(old / "new/demo.csv", human_correlations=True), rows)
 
 
+def test_a_model_says_once_that_training_again_makes_it_robust_and_takes_no_speaks_at(old, capsys):
+    model = thinslice.load("paper-gram", home=old / "home")
+    table = model.predict(pandas.DataFrame({"file": next((old / "new/clips").iterdir()), "speaks_at": [None, 1]}))
+    assert capsys.readouterr().err.count("Training it again makes it robust") == 1
+    assert table["problem"][0] == "" and "speaks_at needs a model that finds" in table["problem"][1]
+    with pytest.raises(thinslice.InputError, match="Telling people apart needs"):
+        model.predict(old / "new/clips", each_person=True)
+
+
 def test_mlflow_loads_a_model_and_the_sweeps_trials(old, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))  # MLflow puts the model's own copy of thinslice in front
     uri = json.loads(cli("models", "--json", "--home", old / "home")[1])["registry"]
@@ -79,20 +89,24 @@ def test_every_shard_is_read_and_the_forgotten_person_stays_out(old):
     for folder in folders:
         rows = [row for shard in folder.glob("*.parquet") for row in read_rows(str(shard)).values()]
         assert len(rows) == 25 and all(row.values is not None or row.images or row.text for row in rows)
-    result = thinslice.preprocess(old / "corpus/demo.csv", config="paper-gram", home=old / "home")
+    result = thinslice.preprocess(old / "corpus/demo.csv", config="paper-gram", set=AS_RELEASED, home=old / "home")
     assert (result["clips"], result["computed"]) == (25, 0)
 
 
 def test_the_interrupted_run_goes_on(old, capsys):
     run = EXPECTED["interrupted"]
-    result = thinslice.train(old / "corpus/demo.csv", config="paper-gram", set=run["set"], home=old / "home")
+    result = thinslice.train(
+        old / "corpus/demo.csv", config="paper-gram", set=run["set"] | AS_RELEASED, home=old / "home"
+    )
     assert "goes on from its last checkpoint" in capsys.readouterr().err
     assert result["mean_r"] == pytest.approx(run["mean_r"], abs=0.05)
 
 
 def test_the_sweep_is_not_run_again(old, capsys):
     sweep = EXPECTED["sweep"]
-    result = thinslice.tune(old / "corpus/demo.csv", config="gram", set=sweep["set"], name="swept", home=old / "home")
+    result = thinslice.tune(
+        old / "corpus/demo.csv", config="gram", set=sweep["set"] | AS_RELEASED, name="swept", home=old / "home"
+    )
     assert (result["model"], result["trials"]) == ("swept/1", sweep["trials"])
     assert "Trying recipes" not in capsys.readouterr().err
 

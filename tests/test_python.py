@@ -42,7 +42,7 @@ def test_predict_keeps_the_tables_other_columns(model, corpus, home, tmp_path):
     frame = pandas.DataFrame(rows_of(corpus)[:3])[["file", "transcript"]]
     frame = frame.assign(Code=["007", "=1", None], age=[31, -4, 59], openness=0.5, seen=pandas.Timestamp("2020-01-01"))
     table = model.predict(frame)
-    assert list(table.columns[-6:]) == ["note", "transcript", "Code", "age", "openness_input", "seen"]
+    assert list(table.columns[-6:]) == ["seconds_scored", "transcript", "Code", "age", "openness_input", "seen"]
     pandas.testing.assert_frame_equal(table[["age", "seen"]], frame[["age", "seen"]], check_dtype=False)
     assert table["age"].dtype.kind == "i" and table["Code"][0] == "007"
     again = model.predict(table.iloc[[2, 0, 0]])

@@ -76,7 +76,7 @@ def test_nothing_to_use_gets_a_reason_and_a_lacking_modality_a_note(model, tmp_p
         "",
         "",
     ]
-    assert table.iloc[:3, 1:-2].isna().all(axis=None)
+    assert table.drop(columns=["file", "problem", "note"])[:3].isna().all(axis=None)
     mute = table.iloc[3]
     assert (
         "scored without audio: no audio track" in mute["note"] and "but the training clips lasted" in table["note"][4]

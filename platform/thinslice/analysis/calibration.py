@@ -1,14 +1,18 @@
 """Calibration on held-out people: conformal intervals, and a linear map to the raters' correlations."""
 
-from collections.abc import Sequence
+import dataclasses
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 
 from thinslice.analysis.metrics import correlations
 
 COVERAGE = 0.9
-FEWEST_PEOPLE = 20
+Z = NormalDist().inv_cdf((1 + COVERAGE) / 2)
+FEWEST_PEOPLE, FEWEST_SLICES = 20, 8
 HUMAN_GAP = "human_correlation_gap"  # its name among a model's metrics
 GAP_AIM = 0.04  # between the raters' correlations and those of mapped scores; users are told of a larger one
 
@@ -22,13 +26,52 @@ class Calibration:
     matrix: tuple[tuple[float, ...], ...] = ()
     shift: tuple[float, ...] = ()
     human_radius: tuple[float | None, ...] = ()
+    # For clips shorter than the last of these seconds, what each adds to each trait's squared radius.
+    lengths: tuple[float, ...] = ()
+    widening: tuple[tuple[float, ...], ...] = ()
+    human_widening: tuple[tuple[float, ...], ...] = ()
 
-    def apply(self, scores: np.ndarray, human: bool = False) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The scores, and the ends of their intervals."""
-        if human and self.matrix:
+    def apply(self, scores: np.ndarray, human: bool = False, seconds: Any = 0.0) -> tuple[np.ndarray, ...]:
+        """The scores, and the ends of their intervals.
+
+        Args:
+            scores: Of one clip, (traits,), or of several, (clips, traits).
+            human: Give them the raters' correlations.
+            seconds: The length of the clip, or of each; 0 if it is not known.
+        """
+        if human := human and bool(self.matrix):
             scores = (scores @ np.array(self.matrix) + self.shift).clip(0, 1)
-        radius = np.array(self.human_radius if human and self.matrix else self.radius, float)
+        radius = np.array(self.human_radius if human else self.radius, float)
+        if self.lengths:  # the variance of a mean over time falls as 1 / seconds
+            inverse, known = 1 / np.where(seconds, seconds, np.inf), 1 / np.array(self.lengths[::-1])
+            by_trait = np.array(self.human_widening if human else self.widening)[::-1].T
+            added = np.stack([np.interp(inverse, known, own) for own in by_trait], axis=-1)
+            radius = np.sqrt(radius**2 + np.where(self.is_too_brief(seconds)[..., None], np.nan, added))
         return scores, (scores - radius).clip(0, 1), (scores + radius).clip(0, 1)
+
+    def is_too_brief(self, seconds: Any) -> np.ndarray:
+        """Whether clips of so many `seconds` are shorter than any on which the error was measured."""
+        return np.greater(seconds, 0) & np.less(seconds, 0.9 * min(self.lengths, default=0))
+
+    def widened(self, differences: Mapping[float, np.ndarray], usual: float) -> "Calibration":
+        """With intervals for short clips. A slice's error is its whole clip's plus an independent, Gaussian one.
+
+        Args:
+            differences: For each length, the scores of slices less those of their whole clips: (slices, traits).
+            usual: The length from which intervals need no widening.
+        """
+        known = {seconds: own[~np.isnan(own).any(1)] for seconds, own in differences.items()}
+        known = {seconds: own for seconds, own in known.items() if len(own) >= FEWEST_SLICES}
+        known[usual] = np.zeros((1, len(self.radius)))
+
+        def squared_radii(matrix: np.ndarray) -> tuple[tuple[float, ...], ...]:
+            return tuple(tuple(np.square(Z * own @ matrix).mean(0).tolist()) for own in known.values())
+
+        plain, human = (
+            squared_radii(np.eye(len(self.radius))),
+            squared_radii(np.array(self.matrix)) if self.matrix else (),
+        )
+        return dataclasses.replace(self, lengths=tuple(known), widening=plain, human_widening=human)
 
 
 @dataclass(frozen=True)

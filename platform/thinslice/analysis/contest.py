@@ -17,13 +17,15 @@ class Candidate:
     scores: DataFrame  # by clip id and trait, of held-out clips that chose nothing and leak nothing
     fitted: frozenset[str]  # the clips that it learnt from
     has_forgotten: bool = False  # it learnt from someone who has since been forgotten
+    finds_person: bool = False
 
 
 def contest(new: Candidate, old: Candidate, labels: DataFrame, people: Mapping[str, int]) -> tuple[bool, str]:
     """Whether the `new` model wins, and why. `labels` and `people` are today's, by clip id.
 
     A 95% interval of the paired difference in mean r decides. If it includes zero, the model that learnt from more of
-    today's people wins; then one that learnt from nobody who was forgotten; and then the champion.
+    today's people wins; then one that learnt from nobody who was forgotten; then one that finds the rated person;
+    and then the champion.
     """
     if lost := [trait for trait in old.scores if trait not in new.scores]:
         return False, f"the two cannot be compared, since the new one does not score {lost[0]}"
@@ -51,4 +53,6 @@ def contest(new: Candidate, old: Candidate, labels: DataFrame, people: Mapping[s
         return learnt[0] > learnt[1], f"{figures}; {sizes}"
     if old.has_forgotten and not new.has_forgotten:
         return True, f"{figures}; the other learnt from someone who has since been forgotten"
+    if new.finds_person and not old.finds_person and new.has_forgotten == old.has_forgotten:
+        return True, f"{figures}; the other does not find the rated person in a recording"
     return False, figures

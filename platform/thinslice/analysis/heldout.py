@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -78,15 +79,16 @@ class HeldOut:
             found[name] = calibrate(folds, seen.get(name, scores[rows]), reference)
         return found
 
-    def apply(self, calibrations: dict[str, Calibration], rows: np.ndarray | bool = True) -> None:
-        """Set the intervals of these clips."""
+    def apply(self, calibrations: dict[str, Calibration], rows: np.ndarray | bool = True, seconds: Any = 0.0) -> None:
+        """Set the intervals of these clips, from the `calibrations` by set of modalities and each clip's `seconds`."""
         self.plain, self.human = (
             ends or tuple(np.full_like(self.scores, np.nan) for _ in range(3)) for ends in (self.plain, self.human)
         )
         for name, calibration in calibrations.items():
             own = (np.array(self.present) == name) & rows
             for ends, human in ((self.plain, False), (self.human, True)):
-                for target, values in zip(ends or (), calibration.apply(self.scores[own], human), strict=True):
+                found = calibration.apply(self.scores[own], human, np.broadcast_to(seconds, own.shape)[own])
+                for target, values in zip(ends or (), found, strict=True):
                     target[own] = values
 
     def cross_calibrate(self, references: list[np.ndarray]) -> None:

@@ -43,6 +43,8 @@ def shares_recording(tested: Sequence[Material], learnt: Sequence[Material]) -> 
 
 
 def _overlap(one: Clip, other: Clip) -> bool:
+    if None not in (one.speaks_at, other.speaks_at) and one.speaks_at != other.speaks_at:
+        return False  # two people of one conversation
     pairs = itertools.product(one.segments, other.segments)
     return any(min(first.end, second.end) - max(first.start, second.start) > SLACK for first, second in pairs)
 

@@ -90,6 +90,7 @@ def preprocess(result: Result, options: Result) -> None:
         f"{len(result['rejects']):,} rejected."
     )
     for key, title in (
+        ("several_voices", "Several people speak in"),
         ("second_face", "A second face recurs in"),
         ("damaged", "Damaged or cut short, and used as far as they go"),
     ):
@@ -97,7 +98,7 @@ def preprocess(result: Result, options: Result) -> None:
             _line(f"{title}: {some(result[key])}")
     _line(f"Every clip: {result['list']}")
     if result["contact_sheet"]:
-        _line(f"Whose face was taken: {result['contact_sheet']}")
+        _line(f"Who was taken: {result['contact_sheet']}")
 
 
 def evaluate(result: Result, options: Result) -> None:
@@ -169,7 +170,10 @@ def predict(result: Result, options: Result) -> None:
 
 
 def _profile(row: Result, traits: list[Result]) -> None:
-    _line(f"\n{row['file']}")
+    who = f", the person who speaks at {row['speaks_at']:g} s" if row.get("speaks_at", -1) >= 0 else ""
+    _line(
+        f"\n{row['file']}{who}" + (f" ({row['seconds_scored']:g} s scored)" if row.get("seconds_scored", 0) > 0 else "")
+    )
     for trait in () if row["problem"] else traits:
         column, span = trait["column"], trait["high"] - trait["low"]
         value, low, high = (row[column + suffix] for suffix in ("", "_low", "_high"))

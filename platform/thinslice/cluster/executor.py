@@ -81,8 +81,11 @@ def prepare(corpus: Corpus, extractors: dict[str, Extractor], home: Home, asked:
 
     def preprocess(jobs: Sequence[Job]) -> Iterator[Finished]:
         total, done, written = sum(len(job.orders) for job in jobs), 0, 0
-        here = may_run_here(asked) and sum(job.cost for job in jobs) < WORTH_RAY_SECONDS
-        with stage(f"Preprocessing {count(total, 'clip')}") as update:
+        noun = "altered clip" if corpus.has_copies else "clip"
+        here = (is_embedded() if corpus.has_copies else may_run_here(asked)) and sum(
+            job.cost for job in jobs
+        ) < WORTH_RAY_SECONDS
+        with stage(f"Preprocessing {count(total, noun)}") as update:
             for number, finished in run_jobs(jobs, asked, here, home):
                 done, written = done + len(jobs[number].orders), written + finished.size
                 megabytes = written / done * (total - done) / 1e6

@@ -59,6 +59,14 @@ class Features:
     """auto, yunet, cascade, or YuNet's ONNX file."""
     speech_model: str = "openai/whisper-base"
     """The Whisper model that transcribes."""
+    find_person: bool = True
+    """Read only the rated person's turns, and their face while they speak. Without it, all of a clip is read."""
+    voice_model: str = "onnx-community/pyannote-segmentation-3.0"
+    """The model that finds speech, and changes of speaker."""
+    keep_level: bool = False
+    """Leave the speech as loud as it was recorded, for calibrated recordings."""
+    degraded_copies: Count = 48
+    """Clips that are also read with noise, a narrow band or reverberation, which ridge regression learns to ignore."""
     probe: bool = False
     """Make the default recipe's features too, so that the report can show the probe."""
 

@@ -11,7 +11,7 @@ import numpy as np
 from thinslice import files
 from thinslice.config.questionnaire import Questionnaire, load_questionnaire
 from thinslice.corpus import likert
-from thinslice.corpus.cells import READERS, RESERVED
+from thinslice.corpus.cells import CLIP_COLUMNS, READERS, RESERVED
 from thinslice.corpus.clips import Clip
 from thinslice.corpus.export import PATH_COLUMNS
 from thinslice.corpus.grids import SUFFIXES, TableSource, is_frame, place_of
@@ -105,7 +105,7 @@ def _match(sheet: Sheet, key: Questionnaire, name: str, choice: str | None, take
 
 
 def clip_of(row: dict[str, str]) -> tuple[str, ...]:
-    return tuple(row.get(column, "") for column in ("file", "start", "end", "audio", "face_region"))
+    return tuple(row.get(column, "") for column in CLIP_COLUMNS)
 
 
 def _faulty_rows(rows: list[dict[str, str]], places: list[str]) -> list[str]:

@@ -93,7 +93,9 @@ READERS: dict[str, Callable[[str], Any]] = {
     "end": _seconds,
     "audio": _audio,
     "face_region": _region,
+    "speaks_at": _seconds,
 }
+CLIP_COLUMNS = ("file", "start", "end", "audio", "face_region", "speaks_at")  # rows that agree in these are one clip
 RESERVED = ("file", "rater", *READERS)
 
 
@@ -110,4 +112,6 @@ def read_description(row: dict[str, str], complain: Callable[[str, str], None]) 
                 complain(column, str(error))
     if values.get("end", math.inf) <= values.get("start", 0):
         complain("end", "the passage ends before it starts")
+    if not values.get("start", 0) <= values.get("speaks_at", values.get("start", 0)) <= values.get("end", math.inf):
+        complain("speaks_at", "it lies outside the passage; count it from the recording's start")
     return values

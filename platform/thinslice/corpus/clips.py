@@ -39,6 +39,9 @@ class Clip:
     segments: tuple[Segment, ...] = WHOLE  # in order, and apart
     audio: str = ""  # the person's own sound: another file, or `track N` or `channel N` of this one
     face_region: tuple[float, ...] = ()  # left, top, right, bottom, as shares of the picture or in pixels
+    speaks_at: float | None = None  # a time in the recording at which the person speaks
+    copy_of: str = ""  # the id of the clip that it is a slice or a degraded copy of
+    degraded: bool = False  # its sound is to be made worse
     missing: str = ""  # why the file cannot be found
     cells: dict[str, Any] = field(default_factory=dict, compare=False)  # its table's other columns, for `predict`
     row: int = field(default=0, compare=False)  # its first in that table
@@ -54,6 +57,7 @@ class Clip:
         spans = () if self.segments == WHOLE else self.segments
         parts = [f"{start:g} s to {'the end' if end == math.inf else f'{end:g} s'}" for start, end in spans]
         parts += [f"face in {' '.join(f'{edge:g}' for edge in self.face_region)}"] if self.face_region else []
+        parts += [] if self.speaks_at is None else [f"speaks at {self.speaks_at:g} s"]
         parts += [posixpath.basename(self.audio)] if self.audio else []
         return f"{self.name} ({', '.join(parts)})" if parts else self.name
 
@@ -102,6 +106,10 @@ class Corpus:
     def people(self) -> np.ndarray:
         """Each clip's person, or its file where people are unknown, as whole numbers."""
         return np.unique([identity(clip) for clip in self.clips], return_inverse=True)[1]
+
+    @property
+    def has_copies(self) -> bool:
+        return any(clip.copy_of for clip in self.clips)
 
     def validate(self) -> None:
         if self.errors:

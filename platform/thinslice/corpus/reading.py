@@ -13,7 +13,7 @@ import numpy as np
 from thinslice import files
 from thinslice.config.reading import nearest
 from thinslice.corpus.cell_text import cell_text
-from thinslice.corpus.cells import RESERVED, read_description
+from thinslice.corpus.cells import CLIP_COLUMNS, RESERVED, read_description
 from thinslice.corpus.checks import check_clips, check_columns, check_raters, unread_passages
 from thinslice.corpus.clips import BIG_FIVE, Clip, Corpus, Trait, person_id
 from thinslice.corpus.grids import TableSource, frame_cells, is_frame, place_of
@@ -111,7 +111,7 @@ def _other_cells(entry: _Entry, titles: dict[str, str], originals: list[list[Any
     return {
         title: typed.get(title, first.get(column)) if len({row.get(column) for _, row in entry.rows}) == 1 else None
         for column, title in titles.items()
-        if column not in ("file", "start", "end")
+        if column not in ("file", "start", "end", "speaks_at")
     }
 
 
@@ -155,7 +155,7 @@ def _gather(
                 complain("file", "it is empty, though the row is not")
                 continue
             description = _locate(row["file"], read_description(row, complain), find)
-            key = tuple(description.get(part) or None for part in ("file", "start", "end", "audio", "face_region"))
+            key = tuple(map(({"start": 0} | description).get, CLIP_COLUMNS))
             entry = entries.setdefault(key, _Entry(description))
             entry.rows.append((row_number, row))
             for column, value in description.items():

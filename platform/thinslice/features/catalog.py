@@ -6,10 +6,10 @@ from typing import Any
 
 from thinslice import files
 from thinslice.config.reading import nearest
-from thinslice.config.recipe import MODALITIES, Input, Recipe, input_key
+from thinslice.config.recipe import MODALITIES, Features, Input, Recipe, input_key
 from thinslice.config.schema import build, by_kind
 from thinslice.errors import InputError
-from thinslice.features.extractor import Extractor, FaceDetector
+from thinslice.features.extractor import Extractor, FaceDetector, PersonFinder
 from thinslice.models.sources import Source, download_errors, pin
 from thinslice.progress import say
 
@@ -76,8 +76,20 @@ def resolve(
             filled["speech"] = pin(recipe.features.speech_model, "speech", download=download)
         if "detector" in cls.__dataclass_fields__:
             filled["detector"] = FaceDetector.of(_detector(recipe.features.face_model, download, pin_file))
+        filled["person"] = None if cls.kind == "still" else _person_finder(recipe.features, download)
         extractors[name] = _extractor(name, own, cls, filled)
     return extractors
+
+
+def _person_finder(features: Features, download: bool) -> PersonFinder | None:
+    if not features.find_person:
+        return None
+    try:
+        return PersonFinder(
+            segmenter=pin(features.voice_model, "voices", download=download), keep_level=features.keep_level
+        )
+    except InputError as error:
+        raise InputError(f"{error}\nIt finds the rated person. --set find_person=false does without it.") from None
 
 
 def _detector(choice: str, download: bool, pin_file: str) -> bytes:

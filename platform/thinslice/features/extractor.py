@@ -1,8 +1,8 @@
 """What an extractor is, and what it gives. torch takes seconds to import, so each imports it only to extract."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -12,7 +12,8 @@ from thinslice.config.recipe import Modality
 from thinslice.config.schema import dump, validated
 from thinslice.corpus.clips import Clip
 from thinslice.media.recording import SHORTEST, Recording, View
-from thinslice.notes import Code, Note, worded
+from thinslice.models.sources import Source
+from thinslice.notes import UNDECIDED, Code, Note, worded
 
 
 @dataclass
@@ -29,6 +30,7 @@ class Row:
     language: str = ""
     times: np.ndarray | None = None  # (steps, 2): where in the recording each step, image or word starts and ends
     sound_hash: str = ""  # of the samples that an audio feature was made from
+    speaks_at: float | None = None  # a time at which the person who was taken speaks
 
     @property
     def size(self) -> int:
@@ -53,11 +55,21 @@ class FaceDetector:
 
 
 @validated
+class PersonFinder:
+    """How the rated person is found, before any extractor reads a recording."""
+
+    segmenter: Source
+    keep_level: bool = False
+    revision: ClassVar[int] = 1  # as an extractor's
+
+
+@validated
 class Extractor:
     """Makes one feature of a decoded clip. Its fields are its cache key, and travel inside each model."""
 
     kind: str
-    modality: ClassVar[Modality]
+    person: PersonFinder | None = None  # without it, all of the sound and the largest face are read
+    modality: ClassVar[Modality | Literal["voices"]]
     cost: ClassVar[float] = 0.002  # CPU seconds for each second of a recording, roughly
     uses_encoder: ClassVar[bool] = False  # so a GPU is of use
     # Raise it for a fix: stored rows are made again, and models go on scoring. Other values need a new field.
@@ -66,7 +78,7 @@ class Extractor:
     @property
     def folder(self) -> str:
         """Of its shards."""
-        return f"{self.kind}-{files.digest(dump(self), self.revision)[:12]}"
+        return f"{self.kind}-{files.digest(dump(self), self.revision, self.person and self.person.revision)[:12]}"
 
     @property
     def requires(self) -> "Extractor | None":
@@ -87,23 +99,42 @@ def _passage(clip: Clip) -> list[float | None]:
     return [float(time) if time < np.inf else None for segment in clip.segments for time in segment]
 
 
-def row_key(modality: str, clip: Clip, hashes: Mapping[str, str]) -> str:
-    """Names a clip's row in any feature of a modality. `hashes` has the content hash of each file."""
-    if modality == "face":
-        return files.digest(hashes[clip.file], _passage(clip), clip.face_region)
+def row_key(modality: str, clip: Clip, hashes: Mapping[str, str], detector: str = "") -> str:
+    """Names a clip's row in any feature of a modality.
+
+    Args:
+        modality: The extractor's.
+        clip: The clip.
+        hashes: The content hash of each file.
+        detector: The name of the face detector, by which a `face_region` picks a voice.
+    """
     sound = [hashes[clip.audio_file], _passage(clip), clip.audio if clip.audio_file == clip.file else ""]
-    return files.digest(sound, *([clip.language, clip.transcript] if modality == "text" else []))
+    if modality == "voices":
+        return files.digest("voices", sound)
+    pictures = [hashes[clip.file], _passage(clip), clip.face_region]
+    # Whatever else can decide who is read. A clip that has none of it keeps the key that format 1 gave it.
+    rest: list[object] = [] if clip.speaks_at is None else [clip.speaks_at]
+    rest += [clip.copy_of, clip.degraded] if clip.copy_of else []
+    if modality == "face":
+        return files.digest(*pictures, *rest, *([sound] if clip.audio else []))
+    rest += [pictures, detector] if clip.face_region else []
+    return files.digest(sound, *([clip.language, clip.transcript] if modality == "text" else []), *rest)
 
 
 def clip_id(clip: Clip, hashes: Mapping[str, str]) -> str:
     """Names a clip by its content, wherever the file is and whatever it is called."""
     sound = hashes[clip.audio_file] if clip.audio_file != clip.file else clip.audio
-    return files.digest(hashes[clip.file], *_passage(clip), sound, clip.face_region)
+    speaks_at = [] if clip.speaks_at is None else [clip.speaks_at]
+    return clip.copy_of or files.digest(hashes[clip.file], *_passage(clip), sound, clip.face_region, *speaks_at)
+
+
+def detector_of(extractors: Iterable[Extractor]) -> FaceDetector:
+    return next((own.detector for own in extractors if hasattr(own, "detector")), FaceDetector())
 
 
 def why_unusable(rows: Mapping[str, Row]) -> str:
     """The reason why a clip with these rows can be neither trained on nor scored; or nothing."""
-    if unreadable := [row.problem for row in rows.values() if row.has(Code.UNREADABLE, Code.TRANSIENT)]:
+    if unreadable := [row.problem for row in rows.values() if row.has(Code.UNREADABLE, Code.TRANSIENT, *UNDECIDED)]:
         return str(unreadable[0])
     if 0 < max(row.seconds for row in rows.values()) < SHORTEST:
         return str(Code.TOO_SHORT())

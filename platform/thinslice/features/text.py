@@ -52,7 +52,7 @@ class TextStates(Extractor):
 
     @property
     def requires(self) -> Extractor:
-        return Transcript(speech=self.speech)
+        return Transcript(speech=self.speech, person=self.person)
 
     def extract(self, row: Row, clip: Clip, recording: Recording) -> None:
         import torch

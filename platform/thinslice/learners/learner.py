@@ -59,6 +59,7 @@ class Task:
     checkpoint: str = ""  # where to resume from, and to save each epoch
     report: Callable[[Progress, float], None] = lambda progress, epochs_done: None
     starts: Mapping[str, bytes] = field(default_factory=dict)  # pretrained encoders as safetensors, by input
+    degraded: Mapping[int, Example] = field(default_factory=dict)  # worse recordings of some examples, by position
     baseline: Baseline | None = None
 
 

@@ -55,8 +55,12 @@ class Ridge(Learner):
         def summaries(name: str) -> Iterator[np.ndarray | None]:
             return (task.examples.some(position, [name]).get(name, Row()).summary for position in task.train)
 
+        def copies(name: str) -> np.ndarray:
+            positions = [position for position in task.train if name in task.degraded.get(position, ())]
+            return np.array([[task.examples.row(p, name).summary, task.degraded[p][name].summary] for p in positions])
+
         models = [self._blank() for _ in labels]
-        left_out = fit_ridges(models, summaries, [own[task.train] for own in labels], task.people[task.train])
+        left_out = fit_ridges(models, summaries, copies, [own[task.train] for own in labels], task.people[task.train])
         return [{"ridge": model, "left_out": scores} for model, scores in zip(models, left_out, strict=True)]
 
     def predict(self, state: State, examples: Iterable[Example]) -> np.ndarray:

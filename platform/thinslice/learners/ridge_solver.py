@@ -5,6 +5,10 @@ solution for a penalty λ is W = V diag(1 / (s + λ)) Vᵀ XᵀY (Hoerl and Kenn
 penalty. With the hat matrix H = X V diag(1 / (s + λ)) Vᵀ Xᵀ + 1/n, the residuals of a person g's clips from a fit
 without that person are (I - H_gg)⁻¹ (Y_g - X_g W): the block form of the PRESS residuals (Allen, 1974).
 
+The differences D between some clips' summaries and those of their degraded copies say how noise, bandwidth and
+reverberation move a summary. The penalty is λ Wᵀ(I + γ DᵀD) W, so W nearly ignores those directions: a soft form of
+nuisance attribute projection (Solomonoff, Campbell and Boardman, 2005). It is plain ridge on X (I + γ DᵀD)^-1/2.
+
 Every choice is made on those leave-one-person-out residuals. So no clip is set aside, and an input that says nothing
 about new people gets no weight.
 """
@@ -24,6 +28,7 @@ PENALTIES = 2.0 ** torch.arange(-7, 11)  # the features are scaled so that a cli
 CHUNK = 2048  # clips at a time
 LARGEST_GROUP = 256  # a person with more clips is left out in parts
 FEWEST_CLIPS = 5
+NUISANCE_WEIGHT = 4.0  # of the degraded copies together, against all the clips at a penalty of 1
 PLENTY = 1.5  # times as many labels
 PENALTY_STD = 1.0  # octaves by which a component's penalty is expected to differ from the best for all
 MIXING_STD = 0.4  # how far a trait's weight for an input is expected to lie from that of all the traits
@@ -33,6 +38,7 @@ MIXING_STD = 0.4  # how far a trait's weight for an input is expected to lie fro
 def fit_ridges(
     ridges: Sequence[LinearModel],
     summaries_of: Callable[[str], Iterable[np.ndarray | None]],
+    copies_of: Callable[[str], np.ndarray],
     rated: Sequence[np.ndarray],
     people: np.ndarray,
 ) -> list[Tensor]:
@@ -41,6 +47,7 @@ def fit_ridges(
     Args:
         ridges: The models, which are changed in place.
         summaries_of: Gives each clip's summary of an input, or None where the clip lacks it.
+        copies_of: Gives pairs of an input's summaries, of a clip and of its degraded copy: (pairs, 2, width).
         rated: For each model, the labels (clips, traits); NaN is missing.
         people: Each clip's person, as a number.
     """
@@ -61,9 +68,10 @@ def fit_ridges(
         standardise.fit(summaries[:: 1 + len(rows) // 10_000].to(device))
         for ridge in ridges:
             ridge.standardise[m] = standardise
+        pairs = standardise(torch.from_numpy(copies_of(name)).float().reshape(-1, 2, summaries.shape[1]).to(device))
         for traits, known in _label_groups(targets[rows].nanmean(1)):
             chosen = rows[known.cpu().numpy()]
-            x = _Features(summaries if known.all() else summaries[known.cpu()], standardise, device)
+            x = _Features(summaries if known.all() else summaries[known.cpu()], standardise, pairs[:, 1] - pairs[:, 0])
             solved = _solve(x, targets[chosen][:, :, traits].nan_to_num(), people[chosen])
             for own, linear, (weight, bias, left_out) in zip(parts, linears, solved, strict=True):
                 linear.weight[traits], linear.bias[traits] = weight.T, bias
@@ -100,14 +108,20 @@ def _label_groups(targets: Tensor) -> Iterator[tuple[list[int], Tensor]]:
 class _Features:
     """Standardised, centred summaries, made on demand from half precision so that 100,000 clips fit in memory."""
 
-    def __init__(self, summaries: Tensor, standardise: torch.nn.Module, device: torch.device) -> None:
-        self.summaries, self.standardise, self.device = summaries, standardise, device
+    def __init__(self, summaries: Tensor, standardise: torch.nn.Module, nuisance: Tensor) -> None:
+        self.summaries, self.standardise, self.device = summaries, standardise, nuisance.device
         self.count, self.width = summaries.shape
-        self.scale, self.centre = self.width**-0.5, torch.zeros(self.width, device=device)
+        self.scale, self.centre = self.width**-0.5, torch.zeros(self.width, device=self.device)
+        _, strengths, self.directions = torch.linalg.svd(nuisance * self.scale, full_matrices=False)
+        self.removed = 1 - (1 + NUISANCE_WEIGHT * self.count / max(1, len(nuisance)) * strengths.square()).rsqrt()
         self.centre = torch.stack([block.sum(0) for block in self.blocks()]).sum(0) / self.count
 
     def __getitem__(self, rows: slice | np.ndarray) -> Tensor:
-        return self.standardise(self.summaries[rows].to(self.device)).mul_(self.scale).sub_(self.centre)
+        return self.transformed(self.standardise(self.summaries[rows].to(self.device))).sub_(self.centre)
+
+    def transformed(self, x: Tensor) -> Tensor:
+        """Scaled, and shrunk along the nuisance's directions. The map is symmetric, so it serves for weights too."""
+        return (x - (x @ self.directions.T * self.removed) @ self.directions).mul_(self.scale)
 
     def blocks(self) -> Iterator[Tensor]:
         return (self[start : start + CHUNK] for start in range(0, self.count, CHUNK))
@@ -144,7 +158,7 @@ def _solve(x: _Features, targets: Tensor, people: np.ndarray) -> Iterator[tuple[
     for offset, own, *paths in zip(offsets, *(one.split(traits, -1) for one in (y, errors, solutions)), strict=True):
         solution, error = _average_penalties(own, *paths)
         weight = axes @ solution
-        yield weight * x.scale, offset - x.centre @ weight, offset + own - error
+        yield x.transformed(weight.T).T, offset - x.centre @ weight, offset + own - error
 
 
 def _average_penalties(y: Tensor, errors: Tensor, solutions: Tensor) -> tuple[Tensor, Tensor]:

@@ -7,7 +7,7 @@ import av
 import numpy as np
 
 from thinslice.errors import Unreadable
-from thinslice.media.recording import FULL_SCALE, RATE, Request
+from thinslice.media.recording import RATE, Request, pcm
 
 BLOCK = 5 * RATE
 SILENCE = 10 ** (-66 / 20)  # the level below which a tenth of a second holds nothing
@@ -97,6 +97,5 @@ class AudioTrack:
         if len(samples) >= RATE // 10:
             tenths = samples[: len(samples) // (RATE // 10) * (RATE // 10)].reshape(-1, RATE // 10)
             self.loudest = max(self.loudest, float(tenths.std(axis=1).max()))
-        pcm = (samples * FULL_SCALE).round().clip(-FULL_SCALE, FULL_SCALE - 1).astype(np.int16).tobytes()
-        self.hasher.update(pcm)
-        self.out.write(pcm)
+        self.hasher.update(content := pcm(samples))
+        self.out.write(content)

@@ -13,10 +13,12 @@ import numpy as np
 from thinslice.corpus.clips import MAX_SECONDS
 from thinslice.errors import Unreadable
 from thinslice.media.audio_track import SILENCE, AudioTrack
+from thinslice.media.crops import jpeg, resized
 from thinslice.media.damage import damage
 from thinslice.media.detectors import load_detector
-from thinslice.media.faces import FaceTracker, jpeg, resized
-from thinslice.media.recording import FPS, RATE, SHORTEST, Crop, Recording, Request
+from thinslice.media.diarization import diarize
+from thinslice.media.faces import FaceTracker
+from thinslice.media.recording import RATE, SHORTEST, Crop, Recording, Request, Sound
 from thinslice.media.video_track import VideoTrack
 from thinslice.notes import Code
 
@@ -36,7 +38,12 @@ def decode(request: Request, sound: IO[bytes], heartbeat: Callable[[], object]) 
     if request.still:
         return _still(request)
     with _opened(request.path) as container:
-        return _read(container, request, sound, heartbeat)
+        if request.paths:
+            return _follow_mouths(container, request, heartbeat)
+        recording = _read(container, request, sound, heartbeat)
+    if request.segmenter and request.sound and not recording.audio.problem:
+        recording.pieces = diarize(Sound(sound, recording.cuts), request.segmenter, heartbeat)
+    return recording
 
 
 @contextmanager
@@ -75,7 +82,7 @@ def _read(container: Any, request: Request, sound: IO[bytes], heartbeat: Callabl
             number = _audio_streams(container).index(stream := louder) + 1
             recording.audio.notes.append(Code.OTHER_TRACK(number=number))
         tracks[stream.index] = audio = AudioTrack(request, sound)
-    if request.views and (stream := _video_stream(container)):
+    if request.pictures and (stream := _video_stream(container)):
         tracks[stream.index] = video = VideoTrack(request, stream)
     errors, reached = _demux(container, tracks, request, heartbeat) if tracks else (0, declared)
     _take_sound(recording, audio)
@@ -88,6 +95,12 @@ def _read(container: Any, request: Request, sound: IO[bytes], heartbeat: Callabl
     for stream in (recording.audio, recording.video):
         stream.notes[:0] = damage(container, request, reached, errors)
     return recording
+
+
+def _follow_mouths(container: Any, request: Request, heartbeat: Callable[[], object]) -> Recording:
+    video = VideoTrack(request, _video_stream(container))
+    _demux(container, {video.stream.index: video}, request, heartbeat)
+    return Recording(mouths=[np.array(own) for own in video.mouths.openings])
 
 
 def _take_sound(recording: Recording, audio: AudioTrack | None) -> None:
@@ -105,13 +118,15 @@ def _take_sound(recording: Recording, audio: AudioTrack | None) -> None:
 
 def _take_faces(recording: Recording, video: VideoTrack | None) -> None:
     if video:
-        recording.video.seconds = video.seconds
-        recording.crops, has_second_face = video.tracker.main()
-        if turns := video.request.quarter_turns:
+        recording.video.seconds, recording.quarter_turns = video.seconds, video.request.quarter_turns
+        if turns := recording.quarter_turns:
             recording.video.notes.append(Code.TURNED(lying="upside down" if turns == 2 else "sideways"))
-        if has_second_face:
-            recording.video.notes.append(Code.SECOND_FACE())
-    if not recording.crops:
+        if video.request.every_face:
+            recording.faces = video.faces.people()
+        else:
+            recording.crops, has_second_face = video.faces.main()
+            recording.video.notes += [Code.SECOND_FACE()] * has_second_face
+    if not (recording.crops or recording.faces):
         recording.video.problem = Code.NO_FACE() if video else Code.NO_VIDEO_TRACK()
 
 
@@ -197,7 +212,7 @@ def _demux(
                 track.add(frame, None if frame.pts is None else frame.pts * bases[index] - origin)
         except (av.FFmpegError, ValueError):
             errors += 1
-        if (track.written / RATE if isinstance(track, AudioTrack) else track.tracker.pictures / FPS) > MAX_SECONDS:
+        if (track.written / RATE if isinstance(track, AudioTrack) else track.pictures / track.fps) > MAX_SECONDS:
             raise Unreadable(TOO_LONG)
         if track.clock > end + 1:
             waiting.discard(index)

@@ -105,7 +105,7 @@ def _serve(stall_seconds: int) -> None:
         reply: Recording | Exception
         heartbeat()
         try:
-            with open(descriptors[0], "wb") as samples:
+            with open(descriptors[0], "r+b") as samples:
                 reply = decode(request, samples, heartbeat)
         except Exception as error:
             machine = type(error).__module__ == "builtins" and isinstance(error, OSError)  # a full or lost disk

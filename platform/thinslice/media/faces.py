@@ -1,97 +1,100 @@
-"""Track the faces of a video, and keep the crops of the main one."""
+"""Track the faces of a video, and keep the crops of each."""
 
 import math
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
+from thinslice.media.crops import crop, jpeg, resized
 from thinslice.media.detectors import Detector, Face
-from thinslice.media.recording import Crop, View
+from thinslice.media.face_search import FaceSearch, Sighting
+from thinslice.media.recording import Crop, FaceTrack, View
 
-SEARCH_SIDE = 320  # finds as many faces as the full picture does, in a tenth of the time
-FULL_SEARCH_EVERY = 3  # pictures; between them a detector may look only near the last face
 SAME_PERSON = 0.68  # the largest `Track.distance` that continues a track
-NOVEL, GALLERY_SIZE = 0.3, 16  # a histogram joins a track's gallery if it lies so far from the others
+OTHER_SCENE, OTHER_SCENE_PENALTY = 24, 0.13  # the median difference in Lab, and what it adds to a distance
+NOVEL, GALLERY_SIZE = 0.3, 16  # an appearance joins a track's gallery if it lies so far from the others
 MAX_TRACKS = 12
-SMALLEST_FACE = 1 / 30  # of the picture's longer side; anything less is a thumbnail or a poster
+MOVED, STILL_SHARE = 1.5, 0.15  # grey levels between two pictures; a face that moves in a smaller share is a poster
+SMALLEST_RIVAL = 0.25  # of the main face's size
 
 
-def crop(picture: np.ndarray, face: Face, view: View) -> np.ndarray:
-    """The view's square, shrunk and shifted as far as it must be to lie inside the picture."""
-    (x, y, size), (height, width) = face, picture.shape[:2]
-    side = min(max(2, round(view.side * size)), height, width)
-    left = min(max(round(x - side / 2), 0), width - side)
-    top = min(max(round(y + view.below * side - side / 2), 0), height - side)
-    return resized(picture[top : top + side, left : left + side], view.pixels, view.pixels)
+class Appearance(NamedTuple):
+    """Enough to tell apart the few people of one video."""
+
+    histogram: np.ndarray  # the root of the colour histogram of hair and skin
+    scene: np.ndarray  # the pane as 48 colours, since two people of similar colouring sit before different cameras
+
+    @classmethod
+    def of(cls, picture: np.ndarray, seen: Sighting, with_scene: bool) -> "Appearance":
+        pane = seen.pane.of(picture)
+        patch = cv2.cvtColor(crop(pane, seen.pane.local(seen.face), View(1.3, 0.0, 32)), cv2.COLOR_BGR2YCrCb)
+        counts = cv2.calcHist([patch], [0, 1, 2], None, [8, 32, 32], [0, 256, 64, 192, 64, 192]).ravel()
+        scene = np.zeros((48, 3), np.float32)
+        if with_scene:
+            scene[:] = cv2.cvtColor(resized(cv2.resize(pane, (64, 48)), 8, 6), cv2.COLOR_BGR2LAB).reshape(48, 3)
+        return cls(np.sqrt(counts / max(counts.sum(), 1)), scene)
+
+    def distance(self, gallery: list["Appearance"]) -> float:
+        """To the nearest of a `gallery`: the histograms' Hellinger distance, and more in another scene."""
+        histograms, scenes = map(np.array, zip(*gallery, strict=True))
+        other_scene = np.median(np.abs(scenes - self.scene).sum(2), axis=1) > OTHER_SCENE
+        hellinger = np.sqrt(np.maximum(0.0, 1 - histograms @ self.histogram))
+        return float((hellinger + OTHER_SCENE_PENALTY * other_scene).min())
 
 
-def resized(picture: np.ndarray, width: int, height: int) -> np.ndarray:
-    """Halving is a fast exact average; the rest of the way is too short for interpolation to alias."""
-    while picture.shape[1] >= 2 * width and picture.shape[0] >= 2 * height:
-        picture = cv2.resize(picture[: len(picture) // 2 * 2, : picture.shape[1] // 2 * 2], None, fx=0.5, fy=0.5)
-    return cv2.resize(picture, (width, height))
-
-
-def shrunk(picture: np.ndarray, side: int) -> np.ndarray:
-    """With a longer side of at most `side` pixels."""
-    scale = min(1.0, side / max(picture.shape))
-    return resized(picture, max(32, round(picture.shape[1] * scale)), max(32, round(picture.shape[0] * scale)))
-
-
-def jpeg(picture: np.ndarray) -> bytes:
-    return cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, 95])[1].tobytes()
-
-
-def _histogram(picture: np.ndarray, face: Face) -> np.ndarray:
-    """The root of the colour histogram of hair and skin: enough to tell apart the few people of one video."""
-    patch = cv2.cvtColor(crop(picture, face, View(1.3, 0.0, 32)), cv2.COLOR_BGR2YCrCb)
-    counts = cv2.calcHist([patch], [0, 1, 2], None, [8, 32, 32], [0, 256, 64, 192, 64, 192]).ravel()
-    return np.sqrt(counts / max(counts.sum(), 1))
-
-
-def _hellinger(gallery: np.ndarray, histogram: np.ndarray) -> float:
-    """The Hellinger distance to the nearest histogram of a gallery."""
-    return math.sqrt(max(0.0, 1 - float((gallery @ histogram).max())))
+def _grey_patch(picture: np.ndarray, face: Face) -> np.ndarray:
+    patch = crop(picture, face, View(1.0, 0.0, 24)).mean(2)
+    return patch - patch.mean()
 
 
 @dataclass
 class Track:
     face: Face
-    gallery: np.ndarray  # the latest histogram and some earlier ones, since light and pose change and come back
-    seen: int = 0
+    gallery: list[Appearance]  # the latest and some earlier ones, since light and pose change and come back
+    path: list[tuple[float, ...]] = field(default_factory=list)  # see `FaceTrack`
     weight: float = 0.0  # the sum of its sizes: the main face is large and long on screen
+    patch: np.ndarray | None = None
+    moved: int = 0  # pictures in which it differs from the one before
     crops: dict[View, list[Crop]] = field(default_factory=dict)
     strides: dict[View, int] = field(default_factory=dict)
 
-    def distance(self, face: Face, histogram: np.ndarray) -> float:
-        appearance = _hellinger(self.gallery, histogram)
-        moved = math.dist(face[:2], self.face[:2]) / max(face[2], self.face[2])
-        return appearance + 0.12 * min(moved, 2) + 0.25 * abs(math.log(face[2] / self.face[2]))
+    @property
+    def seen(self) -> int:
+        return len(self.path)
 
-    def add(self, picture: np.ndarray, time: float, face: Face, histogram: np.ndarray, views: tuple[View, ...]) -> None:
+    @property
+    def size(self) -> float:
+        return self.weight / self.seen
+
+    def distance(self, face: Face, appearance: Appearance) -> float:
+        moved = math.dist(face[:2], self.face[:2]) / max(face[2], self.face[2])
+        return appearance.distance(self.gallery) + 0.12 * min(moved, 2) + 0.25 * abs(math.log(face[2] / self.face[2]))
+
+    def add(self, picture: np.ndarray, time: float, seen: Sighting, looks: Appearance, views: tuple[View, ...]) -> None:
         for view in views:
             crops, stride = self.crops.setdefault(view, []), self.strides.setdefault(view, 1)
             if self.seen % stride == 0:
-                crops.append(Crop(time, jpeg(crop(picture, face, view))))
+                crops.append(Crop(time, jpeg(crop(seen.pane.of(picture), seen.pane.local(seen.face), view))))
             if len(crops) > view.most:
                 self.crops[view], self.strides[view] = crops[::2], 2 * stride
-        earlier = (
-            self.gallery
-            if len(self.gallery) < 2 or _hellinger(self.gallery[1:], self.gallery[0]) > NOVEL
-            else self.gallery[1:]
-        )
-        self.face, self.gallery = face, np.vstack([histogram, earlier[: GALLERY_SIZE - 1]])
-        self.seen, self.weight = self.seen + 1, self.weight + face[2] / max(picture.shape)
+        if self.patch is not None:  # under the last box, so that the detector's jitter is no movement
+            self.moved += np.abs(_grey_patch(picture, self.face) - self.patch).mean() > MOVED
+        latest, *earlier = self.gallery
+        earlier = self.gallery if not earlier or latest.distance(earlier) > NOVEL else earlier
+        self.face, self.gallery = seen.face, [looks, *earlier[: GALLERY_SIZE - 1]]
+        (x, y, size), (height, width) = seen.face, picture.shape[:2]
+        self.path.append((time, x / width, y / height, size / width))
+        self.patch, self.weight = _grey_patch(picture, seen.face), self.weight + size / max(height, width)
 
 
 class FaceTracker:
-    def __init__(self, detector: Detector, views: tuple[View, ...]) -> None:
-        self.detector, self.views = detector, views
+    """With `by_pane`, black bars and other cameras stay out of the crops, and scenes help to tell people apart."""
+
+    def __init__(self, detector: Detector, views: tuple[View, ...], by_pane: bool = False) -> None:
+        self.search, self.views = FaceSearch(detector, by_pane), views
         self.tracks: list[Track] = []
-        self.pictures = 0
-        self.side = SEARCH_SIDE
-        self.near: Face | None = None
         self.shape: tuple[int, ...] = ()
 
     def update(self, picture: np.ndarray, time: float) -> None:
@@ -99,51 +102,44 @@ class FaceTracker:
             for track in self.tracks:
                 (x, y, size), down, across = track.face, len(picture) / self.shape[0], picture.shape[1] / self.shape[1]
                 track.face = x * across, y * down, size * math.sqrt(across * down)
-            self.shape, self.near = picture.shape, None
-        faces = self._detect(picture)
-        histogram = [_histogram(picture, face) for face in faces]
+            self.shape = picture.shape
+            self.search.restart()
+        found = self.search(picture)
+        looks = [Appearance.of(picture, seen, self.search.by_pane) for seen in found]
         pairs = sorted(
-            (track.distance(face, histogram[f]), t, f)
+            (track.distance(seen.face, looks[f]), t, f)
             for t, track in enumerate(self.tracks)
-            for f, face in enumerate(faces)
+            for f, seen in enumerate(found)
         )
         matched: dict[int, int] = {}
         for distance, t, f in pairs:
             if distance < SAME_PERSON and f not in matched and t not in matched.values():
                 matched[f] = t
-        for f, face in enumerate(faces):
+        for f, seen in enumerate(found):
             if f not in matched:
-                self.tracks.append(Track(face, histogram[f][None]))
-            self.tracks[matched.get(f, -1)].add(picture, time, face, histogram[f], self.views)
+                self.tracks.append(Track(seen.face, [looks[f]]))
+            self.tracks[matched.get(f, -1)].add(picture, time, seen, looks[f], self.views)
         if len(self.tracks) > MAX_TRACKS:  # keep the tracks with the highest scores, and the newest
             older, newest = self.tracks[:-3], self.tracks[-3:]
             self.tracks = sorted(older, key=lambda track: -track.weight)[: MAX_TRACKS - 3] + newest
-        self.pictures += 1
 
-    def _detect(self, picture: np.ndarray) -> list[Face]:
-        def search(side: int, near: Face | None) -> list[Face]:
-            small = shrunk(picture, side)
-            found = [face for face in self.detector.detect(small, near) if face[2] >= SMALLEST_FACE * max(small.shape)]
-            self.near = found[0] if len(found) == 1 else None
-            across, down = picture.shape[1] / small.shape[1], picture.shape[0] / small.shape[0]
-            return sorted(((x * across, y * down, size * across) for x, y, size in found), key=lambda face: -face[2])
-
-        in_full = self.pictures % FULL_SEARCH_EVERY == 0
-        faces = search(self.side, None if in_full else self.near)
-        if not faces and in_full and self.side == SEARCH_SIDE < max(picture.shape):
-            faces = search(2 * SEARCH_SIDE, None)  # a distant face
-            if faces and faces[0][2] < max(picture.shape) / 12:
-                self.side = 2 * SEARCH_SIDE
-            else:
-                self.near = None
-        return faces[:MAX_TRACKS]
+    def _lasting(self, track: Track) -> bool:
+        """A face seen in a picture or two of many is a detector's mistake, or nobody that a rater judged."""
+        return track.seen >= min(4, self.search.pictures / 4)
 
     def main(self) -> tuple[dict[View, list[Crop]], bool]:
-        """The main face's crops by view, and whether a second face keeps coming back."""
+        """The crops by view of the face that is largest for longest, and whether a second face keeps coming back."""
         tracks = sorted(self.tracks, key=lambda track: -track.weight)
-        # A face seen in a picture or two of many is a detector's mistake, or nobody that a rater judged.
-        if not tracks or tracks[0].seen < min(4, self.pictures / 4):
+        if not tracks or not self._lasting(main := tracks[0]):
             return {}, False
-        main, size = tracks[0], tracks[0].weight / tracks[0].seen
-        rivals = (track for track in tracks[1:] if track.weight / track.seen >= 0.35 * size)
+        rivals = (track for track in tracks[1:] if track.size >= 0.35 * main.size)
         return main.crops, any(track.seen >= max(3, 0.1 * main.seen) for track in rivals)
+
+    def people(self) -> list[FaceTrack]:
+        """The faces that may be people's, the largest for longest first. Beside one that moves, a still one is not."""
+        tracks = sorted(filter(self._lasting, self.tracks), key=lambda track: -track.weight)
+        moving = [track for track in tracks if track.moved > STILL_SHARE * track.seen]
+        if sum(track.seen for track in moving) > 0.25 * max((track.seen for track in tracks), default=0):
+            tracks = moving
+        large = (track for track in tracks if track.size >= SMALLEST_RIVAL * tracks[0].size)
+        return [FaceTrack(np.array(track.path), track.crops) for track in large]

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from thinslice.media.crops import shrunk
 from thinslice.media.detectors import Detector
-from thinslice.media.faces import SEARCH_SIDE, shrunk
+from thinslice.media.face_search import SEARCH_SIDE
 from thinslice.media.pictures import turned
 
 MOST_SAMPLES = 6

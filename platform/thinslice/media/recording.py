@@ -15,6 +15,7 @@ RATE = 16_000
 FULL_SCALE = 32768
 SHORTEST = 0.95  # seconds: one, less what codecs trim
 FPS = 3  # pictures that are searched for faces
+SEEN_WITHIN = 0.5  # seconds from a picture with a face, for which it counts as on screen
 
 
 class View(NamedTuple):
@@ -31,21 +32,44 @@ class Crop(NamedTuple):
     jpeg: bytes
 
 
+class FaceTrack(NamedTuple):
+    path: np.ndarray  # (pictures, 4): the time, the centre as shares of the picture, the size as a share of its width
+    crops: dict[View, list[Crop]]
+
+    def during(self, spans: np.ndarray) -> np.ndarray:
+        """Whether each of its pictures lies in these `spans` (stretches, 2) of time."""
+        return within(self.path[:, 0], spans)
+
+
+def within(times: np.ndarray, spans: np.ndarray) -> np.ndarray:
+    """Whether the middle of the picture at each of these `times` lies in these `spans`, which are in order."""
+    return np.searchsorted(spans.ravel(), times + 0.5 / FPS) % 2 == 1
+
+
 @dataclass(frozen=True)
 class Request:
     path: str
     segments: tuple[Segment, ...] = WHOLE
     sound: bool = False
     audio: str = ""  # `track N` or `channel N`
-    views: tuple[View, ...] = ()  # crops of the main face; none leaves the video undecoded
+    pictures: bool = False
+    views: tuple[View, ...] = ()  # to crop around a face
     still: bool = False  # the file is a photograph
     face_region: tuple[float, ...] = ()
     detector: bytes = b""
     quarter_turns: int = 0  # counter-clockwise, on top of the file's display matrix
+    segmenter: str = ""  # the path of pyannote's model, to find who speaks when in the sound
+    every_face: bool = False  # give the tracks of all people's faces, and not the main one's crops
+    paths: tuple[np.ndarray, ...] = ()  # of faces whose mouths are to be followed, instead of any other work
 
     @property
     def span(self) -> Segment:
         return Segment(self.segments[0].start, self.segments[-1].end)
+
+
+def pcm(samples: np.ndarray) -> bytes:
+    """`samples` from -1 to 1, in 16 bits."""
+    return (samples * FULL_SCALE).round().clip(-FULL_SCALE, FULL_SCALE - 1).astype(np.int16).tobytes()
 
 
 class Sound:
@@ -73,6 +97,13 @@ class Sound:
         cut = np.searchsorted(firsts, samples, side="right") - 1
         return seconds[cut] + (samples + [0, 1] - firsts[cut]) / RATE
 
+    def samples_at(self, times: np.ndarray) -> np.ndarray:
+        """The sample at each of these `times` of the recording, or the next one that the sound has."""
+        firsts, seconds = np.array(self.cuts).T
+        cut = (np.searchsorted(seconds, times, side="right") - 1).clip(0)
+        ends = np.append(firsts[1:], self.samples)
+        return np.clip(firsts[cut] + (times - seconds[cut]) * RATE, firsts[cut], ends[cut]).astype(int)
+
     def __reduce__(self) -> tuple[object, ...]:
         self.file.seek(0)
         return Sound, (io.BytesIO(self.file.read()), self.cuts)
@@ -95,6 +126,12 @@ class Recording:
     cuts: tuple[tuple[int, float], ...] = ()  # of the sound
     sound_hash: str = ""  # of the samples, so the same in any file that holds this sound track
     crops: dict[View, list[Crop]] = field(default_factory=dict)
+    quarter_turns: int = 0  # that put its pictures upright
+    pieces: np.ndarray | None = None  # of speech, as `diarize` gives them
+    piece_times: np.ndarray | None = None  # (pieces, 2)
+    faces: list[FaceTrack] = field(default_factory=list)
+    mouths: list[np.ndarray] = field(default_factory=list)  # for each path, (frames, 2): the time, and how it opened
+    speaks_at: float | None = None  # a time at which the rated person speaks
 
 
 def evenly(items: list[T], most: int) -> list[T]:

@@ -1,4 +1,4 @@
-"""Decoded video frames to upright pictures, three a second by timestamp."""
+"""Decoded video frames to upright pictures by timestamp: three a second for faces, and all of them for mouths."""
 
 import math
 from typing import Any
@@ -9,19 +9,23 @@ import numpy as np
 from thinslice.errors import Unreadable
 from thinslice.media.detectors import load_detector
 from thinslice.media.faces import FaceTracker
+from thinslice.media.mouths import MouthTracker
 from thinslice.media.orientation import Orientation
 from thinslice.media.pictures import displayed, to_bgr, turned
 from thinslice.media.recording import FPS, Request
 
 TOLERANCE = 0.004  # seconds; containers round timestamps to a millisecond or worse
 LARGEST_SIDE = 1920
+MOUTH_FPS = 32
 
 
 class VideoTrack:
     def __init__(self, request: Request, stream: Any) -> None:
         self.request, self.stream = request, stream
-        self.tracker = FaceTracker(load_detector(request.detector), request.views)
-        self.orientation = Orientation(self.tracker.detector)
+        detector = load_detector(request.detector)
+        self.faces, self.mouths = FaceTracker(detector, request.views, request.every_face), MouthTracker(request.paths)
+        self.fps, self.pictures = MOUTH_FPS if request.paths else FPS, 0
+        self.orientation = Orientation(detector)
         self.region: np.ndarray | None = None  # as shares of the picture
         self.reformatter = av.video.reformatter.VideoReformatter()
         self.tick = -1  # the last one that got a picture
@@ -34,7 +38,7 @@ class VideoTrack:
     def _tick(self, time: float) -> int:
         """The number of the picture that this time belongs to, counted over the segments alone."""
         time += TOLERANCE
-        return math.floor(self._covered(-math.inf, time) * FPS) if time >= self.request.span.start else -1
+        return math.floor(self._covered(-math.inf, time) * self.fps) if time >= self.request.span.start else -1
 
     def _covered(self, start: float, end: float) -> float:
         """How much of this stretch lies in the request's segments."""
@@ -55,7 +59,8 @@ class VideoTrack:
         if inside and self._tick(time) > self.tick:
             self.tick = self._tick(time)
             self.first = time if self.first is None else self.first
-            self.tracker.update(self._picture(frame), time)
+            (self.mouths if self.request.paths else self.faces).update(self._picture(frame), time)
+            self.pictures += 1
 
     @property
     def seconds(self) -> float:

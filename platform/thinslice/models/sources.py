@@ -23,7 +23,9 @@ FAMILIES = {
     "face": ("timm", "dinov2", "dinov2_with_registers", "vit"),
     "text": ("bert", "distilbert", "roberta", "xlm-roberta", "mpnet", "camembert", "electra"),
     "speech": ("whisper",),
+    "voices": ("pyannote",),
 }
+SEGMENTER = "onnx/model.onnx"  # pyannote's weights. Other models have such a file too, which is not needed.
 
 
 @dataclass(frozen=True)
@@ -99,6 +101,7 @@ def _family(place: str) -> str:
 
 def _has_weights(place: str) -> bool:
     parts = _settings(place, "model.safetensors.index.json").get("weight_map", {"": "model.safetensors"}).values()
+    parts = [SEGMENTER] if _family(place) == "pyannote" else parts
     return all(Path(place, name).exists() for name in ("config.json", *parts))
 
 
@@ -116,8 +119,9 @@ def _lacking(place: str) -> str:
 @cache
 def _folder_hash(place: str) -> str:
     if not _has_weights(place):
-        raise InputError(f"The encoder folder {place} must hold config.json and model.safetensors.")
-    return files.digest([(Path(file).name, files.content_hash(file)) for file in files.listing(place)])
+        raise InputError(f"The encoder folder {place} must hold config.json and model.safetensors, or {SEGMENTER}.")
+    own = files.listing(place, deep=_family(place) == "pyannote")
+    return files.digest([(Path(file).name, files.content_hash(file)) for file in own])
 
 
 def download_errors() -> tuple[type[Exception], ...]:
@@ -131,8 +135,8 @@ def _snapshot(name: str, revision: str | None, download: bool) -> str:
     from huggingface_hub import snapshot_download
     from huggingface_hub.utils import disable_progress_bars
 
-    def fetch(cached: bool) -> str:
-        return str(snapshot_download(name, revision=revision, allow_patterns=NEEDED, local_files_only=cached))
+    def fetch(cached: bool, needed: list[str] = NEEDED) -> str:
+        return str(snapshot_download(name, revision=revision, allow_patterns=needed, local_files_only=cached))
 
     try:
         cached = fetch(cached=True)
@@ -145,7 +149,8 @@ def _snapshot(name: str, revision: str | None, download: bool) -> str:
     say(f"Fetching {name} from the Hugging Face hub (once)...")
     disable_progress_bars()
     try:
-        place = fetch(cached=False)
+        if _family(place := fetch(cached=False)) == "pyannote":
+            place = fetch(cached=False, needed=[SEGMENTER])
     except download_errors() as error:
         cause = str(error).strip().partition("\n")[0] or type(error).__name__
         raise InputError(

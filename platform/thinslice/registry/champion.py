@@ -81,4 +81,4 @@ def _candidate(connection: Connection, version: Version, manifest: Manifest) -> 
             table = table[table["leak"].isna()].rename(columns=lambda title: title.removeprefix("'"))
             scores = DataFrame({own.name: (table[own.column] - own.low) / (own.high - own.low) for own in traits})
     fitted = frozenset(manifest.data.clips).difference(manifest.data.unfitted)
-    return Candidate(scores, fitted, _has_forgotten(connection, manifest))
+    return Candidate(scores, fitted, _has_forgotten(connection, manifest), manifest.spec.finds_person)

@@ -26,9 +26,9 @@ from thinslice.scratch import scratch_folder
 
 # The package itself travels inside the model: its name on a public index could belong to anyone.
 REQUIREMENTS = (
-    "av", "babel", "charset-normalizer", "huggingface-hub", "mlflow", "numpy", "opencv-python-headless", "pandas",
-    "pillow", "pyarrow", "pydantic", "psutil", "python-calamine", "pyyaml", "safetensors", "timm", "torch",
-    "torchaudio", "transformers",
+    "av", "babel", "charset-normalizer", "huggingface-hub", "mlflow", "numpy", "onnxruntime", "opencv-python-headless",
+    "pandas", "pillow", "pyarrow", "pydantic", "psutil", "python-calamine", "pyyaml", "safetensors",
+    "silero-vad", "timm", "torch", "torchaudio", "transformers",
 )  # fmt: skip
 DESCRIPTION = {
     "transcript": "string",
@@ -36,15 +36,17 @@ DESCRIPTION = {
     "start": "double",
     "end": "double",
     "face_region": "string",
+    "speaks_at": "double",
 }
 
 
 def save_model(target: str, folder: str, manifest: Manifest) -> None:
     optional = [ColSpec(kind, name, required=False) for name, kind in DESCRIPTION.items()]
     scores = [ColSpec("double", column) for trait in manifest.spec.traits for column in trait.score_columns]
+    who = [ColSpec("double", name) for name in ("speaks_at", "seconds_scored") if manifest.spec.finds_person]
     signature = ModelSignature(
         Schema([ColSpec("binary", "recording"), *optional]),
-        Schema([*scores, ColSpec("string", "problem"), ColSpec("string", "note")]),
+        Schema([*scores, ColSpec("string", "problem"), ColSpec("string", "note"), *who]),
         ParamSchema([ParamSpec("human_correlations", "boolean", False)]),
     )
     with tempfile.TemporaryDirectory(dir=scratch_folder()) as scratch, warnings.catch_warnings():

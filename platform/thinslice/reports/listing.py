@@ -1,4 +1,4 @@
-"""What `preprocess` leaves for the user to look at: a list of every clip, and a contact sheet of the faces."""
+"""What `preprocess` leaves for the user to look at: a list of every clip, and a page that shows who was taken."""
 
 import base64
 
@@ -9,7 +9,7 @@ from thinslice.corpus.export import table_bytes
 from thinslice.features.extract import with_required
 from thinslice.features.face import THUMBNAILS
 from thinslice.media.recording import evenly
-from thinslice.notes import DAMAGE, Code, worded
+from thinslice.notes import DAMAGE, SEVERAL_PEOPLE, Code, worded
 from thinslice.reports.pages import PAGES
 from thinslice.reports.results import Preprocessed
 from thinslice.store.dataset import Dataset
@@ -24,6 +24,7 @@ def write_listing(data: Dataset, home: Home) -> Preprocessed:
     clips = list(zip(data.corpus.clips, data.items, strict=True))
     rows = [
         {"file": clip.label, "person": clip.person, "clip": item.id, "reason": ""}
+        | {"speaks_at": item.speaks_at, "seconds": round(item.seconds, 1)}
         | {"note": worded(note for row in item.facts.values() for note in (row.problem, *row.notes))}
         | {f"{name}_key": key for name, (key, _) in item.location.items()}
         for clip, item in clips
@@ -36,14 +37,15 @@ def write_listing(data: Dataset, home: Home) -> Preprocessed:
     files.write(f"{folder}/clips.csv", table_bytes(DataFrame([*rows, *data.rejects])))
 
     def having(*codes: Code) -> list[str]:
-        return [clip.label for clip, item in clips if any(row.has(*codes) for row in item.facts.values())]
+        return [clip.label for clip, item in clips if item.has(*codes)]
 
     return Preprocessed(
         clips=len(clips),
         computed=data.computed,
         modalities={name: sum(name in item.location for item in data.items) for name in data.extractors},
         rejects=data.rejects,
-        second_face=having(Code.SECOND_FACE),
+        several_voices=having(Code.TOOK),
+        second_face=having(Code.SECOND_FACE, Code.TOOK_FACE, Code.UNMATCHED),
         damaged=having(*DAMAGE),
         features=shards,
         list=f"{folder}/clips.csv",
@@ -52,19 +54,23 @@ def write_listing(data: Dataset, home: Home) -> Preprocessed:
 
 
 def _contact_sheet(data: Dataset, place: str) -> str | None:
-    faces = [
-        (f"{clip.person}: {clip.label}" if clip.person else clip.label, *item.location["face"])
-        for clip, item in zip(data.corpus.clips, data.items, strict=True)
-        if "face" in item.location
-    ]
-    if not faces:
+    clips = list(zip(data.corpus.clips, data.items, strict=True))
+    flagged = [(clip, item) for clip, item in clips if item.has(*SEVERAL_PEOPLE)]
+    others = [(clip, item) for clip, item in clips if "face" in item.location and not item.has(*SEVERAL_PEOPLE)]
+    if not (shown := flagged + others[:CLIPS_ON_A_SHEET]):
         return None
-    flagged = [face for face in faces if face[2].facts.has(Code.SECOND_FACE)]
-    shown = flagged + [face for face in faces if not face[2].facts.has(Code.SECOND_FACE)][:CLIPS_ON_A_SHEET]
     pictures = {
         key: [base64.b64encode(image).decode() for image in evenly(row.images, THUMBNAILS)]
-        for key, row in fetch({key: entry for _, key, entry in shown})
+        for key, row in fetch(dict(item.location["face"] for _, item in shown if "face" in item.location))
     }
-    clips = [(name, worded(entry.facts.notes), pictures[key]) for name, key, entry in shown]
-    files.write(place, PAGES.get_template("faces.html").render(clips=clips, total=len(faces)).encode())
+    figures = [
+        (
+            f"{clip.person}: {clip.label}" if clip.person else clip.label,
+            item,
+            worded(note for row in item.facts.values() for note in (row.problem, *row.notes)),
+            pictures[item.location["face"][0]] if "face" in item.location else [],
+        )
+        for clip, item in shown
+    ]
+    files.write(place, PAGES.get_template("faces.html").render(clips=figures, total=len(clips)).encode())
     return place

@@ -10,7 +10,8 @@ class Preprocessed(TypedDict):
     computed: int  # that needed work
     modalities: dict[str, int]  # the clips that have each input
     rejects: list[Reject]
-    second_face: list[str]  # files
+    several_voices: list[str]  # files
+    second_face: list[str]
     damaged: list[str]
     features: dict[str, str]  # the folder of each kind's shards, or of each further extractor's by its name
     list: str  # the path of the table of all clips

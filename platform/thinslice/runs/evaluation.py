@@ -46,7 +46,7 @@ def unseen_data(
             )
 
     require_found(corpus, 1.0)
-    trained = {own.clip for own in identify(corpus, set(), home, hasher)[1] if seen.intersection(own.hashes)}
+    trained = {own.clip for own in identify(corpus, (), home, hasher)[1] if seen.intersection(own.hashes)}
     labelled = ~np.isnan(corpus.labels).all(1)
     testable = [position for position, clip in enumerate(corpus.clips) if labelled[position] and clip not in trained]
     require_enough(len(testable), len(trained))

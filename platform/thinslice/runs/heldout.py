@@ -67,7 +67,7 @@ def held_out_of_model(model: Model, data: Dataset, known: set[str]) -> HeldOut:
     scores = scores_by_set(model.spec, model.state, Examples(data.locations, MEMORY), np.arange(len(data.items)))
     leaks = {SAME_PERSON: np.array([bool(clip.person) and people.mark(clip.person) in known for clip in corpus.clips])}
     held = _held_out(data, scores, np.tile(manifest.data.means, (len(data.items), 1)), leaks)
-    held.apply(manifest.calibrations)
+    held.apply(manifest.calibrations, seconds=[item.seconds for item in data.items])
     columns = [[trait.name for trait in model.spec.traits].index(trait.name) for trait in corpus.traits]
     held = dataclasses.replace(
         held,

@@ -14,7 +14,7 @@ from thinslice.store.dataset import Dataset
 def run_key(settings: Any, data: Dataset, splits: Sequence[Split] = ()) -> str:
     """Of any `settings` that JSON can hold, the rows and labels of the `data`, and the actual `splits`."""
     folders = {name: extractor.folder for name, extractor in data.extractors.items()}
-    return files.digest(settings, folders, row_keys(data), fingerprint(data), positions(splits))
+    return files.digest(settings, folders, row_keys(data), sorted(data.degraded), fingerprint(data), positions(splits))
 
 
 def fingerprint(data: Dataset) -> str:

@@ -18,6 +18,7 @@ from thinslice.learners.catalog import check_learner, choose_learner
 from thinslice.learners.learner import Learner, Shapes
 from thinslice.models.sources import Source, pin
 from thinslice.models.specs import InputSpec
+from thinslice.notes import Code
 from thinslice.progress import count, say, some
 from thinslice.runs.run import Run
 from thinslice.scoring.bundle import read_manifest, read_weights
@@ -67,6 +68,9 @@ def say_doubtful_clips(data: Dataset) -> None:
     if sound_only and any(extractor.modality == "text" for extractor in data.extractors.values()):
         found = count(len(sound_only), "clip")
         say(f"Only sound, with no words or face, was found in {found}, used as rated: {some(sound_only)}.")
+    if several := [data.corpus.clips[n].label for n, item in enumerate(data.items) if item.has(Code.TOOK)]:
+        found = count(len(several), "clip")
+        say(f"Several people speak in {found}, and `preprocess` shows who was taken: {some(several)}.")
 
 
 def narrowed(data: Dataset, recipe: Recipe) -> Dataset:
@@ -112,7 +116,7 @@ def resolve_spec(
         )
         found = {name: fields.get("encoder", inputs[name].encoder), "speech": fields.get("speech")}
         sources |= {role: source for role, source in found.items() if source}
-    longest = max(row.seconds for item in data.items for row in item.facts.values())
+    longest = max(item.seconds for item in data.items)
     learner = learner_of(recipe, Shapes(inputs, tuple(trait.head for trait in data.corpus.traits), longest))
     return ModelSpec(extractors=data.extractors, learner=learner, traits=tuple(data.corpus.traits), sources=sources)
 

@@ -38,7 +38,9 @@ def task_of(run: Run, examples: Examples, split: Split, report: Callable[[Progre
     corpus, checkpoint, training = run.data.corpus, run.place(split, CHOOSE), run.recipe.training
     labels = corpus.labels if corpus.traits else np.zeros((len(examples), 1))
     sides = split.train, split.validation
-    return Task(examples, labels, corpus.people, *sides, training, checkpoint, report, run.starts)
+    copies = {position: run.data.degraded[own] for position, own in enumerate(run.data.ids) if own in run.data.degraded}
+    degraded = dict(zip(copies, Examples(list(copies.values())), strict=True))
+    return Task(examples, labels, corpus.people, *sides, training, checkpoint, report, run.starts, degraded)
 
 
 def run_split(run: Run, examples: Examples, split: Split, update: Update = lambda share, detail: None) -> Outcome:

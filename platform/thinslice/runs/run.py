@@ -89,6 +89,10 @@ class Run:
     def outcome(self, split: Split) -> Outcome:
         return Outcome.load(self.place(split, OUTCOME))
 
+    def weights(self) -> bytes:
+        """The final model's, as safetensors."""
+        return read_tensors(self.place(self.splits[-1], WEIGHTS))
+
     @property
     def finished(self) -> bool:
         return all(files.exists(self.place(split, OUTCOME)) for split in self.splits)

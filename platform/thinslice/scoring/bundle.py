@@ -33,6 +33,7 @@ class TrainingData:
     seconds: tuple[float, ...] = ()  # the shortest and the longest clip
     languages: tuple[str, ...] = ()
     generated: bool = False
+    voiceless: bool = False  # many of its sounds held no voice, so it scores such sounds
     unfitted: tuple[str, ...] = ()  # the clips that only chose the epoch
     unfitted_people: int = 0
     raters: tuple[str, ...] | None = None  # hashes of their names, where those are known

@@ -1,6 +1,8 @@
 """Raw files to scores, with a bundle. It needs neither Ray nor MLflow."""
 
+import dataclasses
 import itertools
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -14,7 +16,8 @@ from thinslice.corpus.clips import WHOLE, Clip
 from thinslice.corpus.grids import is_frame
 from thinslice.corpus.unrated import Paths, clips_to_score
 from thinslice.errors import Damaged, InputError
-from thinslice.features.extract import Decoded, Order, decode_all, encode, with_required
+from thinslice.features.decoding import NO_FINDER, Decoded, Order, people_in
+from thinslice.features.extract import decode_all, encode, with_required
 from thinslice.features.extractor import Row, why_unusable
 from thinslice.learners.learner import State
 from thinslice.notes import Code, Note, worded
@@ -25,6 +28,7 @@ if TYPE_CHECKING:
     import pandas
 
 FAR = 3  # times shorter or longer than any training clip
+BRIEF = 3.0  # seconds of speech in which Whisper may well find no word
 NOVEL_NOISE, NOVEL = 2.0, 4.0  # a clip like the training clips has a novelty of 1
 
 
@@ -32,6 +36,8 @@ class Score(NamedTuple):
     values: np.ndarray  # (traits, 3): the score and the ends of its interval, from 0 to 1; NaN for none
     problem: str = ""
     notes: tuple[Note, ...] = ()
+    speaks_at: float | None = None  # who was scored
+    seconds: float | None = None
 
 
 class Model:
@@ -60,23 +66,47 @@ class Model:
         except (RuntimeError, safetensors.SafetensorError):
             raise Damaged(f"{self.folder}/{WEIGHTS} is damaged, or belongs to another model.") from None
 
-    def predict(self, paths: Paths, *, human_correlations: bool = False) -> "pandas.DataFrame":
+    def predict(
+        self,
+        paths: Paths,
+        *,
+        human_correlations: bool = False,
+        speaks_at: float | None = None,
+        each_person: bool = False,
+    ) -> "pandas.DataFrame":
         """Score recordings. One that cannot be scored gets a `problem` instead.
 
         Args:
             paths: A file, a folder, a table or a DataFrame with a `file` column, or several of these. A table's other
                 columns follow the scores, and a DataFrame keeps its index.
             human_correlations: Make the traits correlate as the raters' do.
+            speaks_at: A time in seconds at which the rated person speaks, in each clip that gives none of its own.
+            each_person: Give a row for each person in a recording, instead of one for the rated person.
         """
-        clips = clips_to_score(paths)
+        clips = self.people(clips_to_score(paths), speaks_at, each_person)
         table = self.table(clips, self.score(clips, self.decode(clips), human_correlations))
         if is_frame(paths):
             index = cast("pandas.DataFrame", paths).index[[clip.row for clip in clips]]
             table.index = index.set_names([None] * index.nlevels)  # a named index is among the columns too
         return table
 
+    def people(self, clips: list[Clip], speaks_at: float | None = None, each_person: bool = False) -> list[Clip]:
+        """The `clips` with the person to score named by `speaks_at`, or once for `each_person`."""
+        if speaks_at is None and not each_person:
+            return clips
+        if not self.spec.finds_person:
+            raise InputError(f"{NO_FINDER.replace('speaks_at', 'Telling people apart')}.")
+        if speaks_at is not None and (each_person or not 0 <= speaks_at < math.inf):
+            raise InputError("`speaks_at` must be a time in seconds, and names one person, so not with `each_person`.")
+        if each_person:
+            return [
+                own for order in self.orders(clips) for own in (people_in(order) if order.extractors else [order.clip])
+            ]
+        return [dataclasses.replace(clip, speaks_at=speaks_at) if clip.speaks_at is None else clip for clip in clips]
+
     def orders(self, clips: Sequence[Clip]) -> list[Order]:
-        return [Order(clip, [] if clip.missing else with_required(self.spec.extractors.values())) for clip in clips]
+        extractors = with_required(self.spec.extractors.values())
+        return [Order(clip, [] if clip.missing else extractors, detector=self.spec.detector) for clip in clips]
 
     def decode(self, clips: Sequence[Clip]) -> Iterator[Decoded]:
         return decode_all(self.orders(clips))
@@ -97,14 +127,16 @@ class Model:
             example = {name: row for name, row in rows.items() if not row.problem}
             calibration = self.manifest.calibrations[set_name(self.spec.extractors[name].modality for name in example)]
             scores = self.spec.learner.predict(self.state, [example])[0].clip(0, 1)
-            notes = (*self._clip_notes(rows), *self._calibration_notes(calibration, human))
-            yield Score(np.stack(calibration.apply(scores, human), axis=1), notes=notes)
+            seconds, found = max(row.seconds for row in rows.values()), next(iter(rows.values())).speaks_at
+            notes = (*self._clip_notes(rows), *self._calibration_notes(calibration, human, seconds))
+            values = np.stack(calibration.apply(scores, human, seconds), axis=1)
+            yield Score(values, "", notes, found, round(seconds, 1))
 
     def table(self, clips: Sequence[Clip], scores: Iterable[Score]) -> "pandas.DataFrame":
         """A row for each of the `clips`, with its `scores` on the corpus's scale, then its table's columns."""
         import pandas
 
-        values, problems, notes = zip(*scores, strict=True)
+        values, problems, notes, times, seconds = zip(*scores, strict=True)
         columns: dict[str, object] = {"file": [clip.name for clip in clips]}
         if any(clip.segments != WHOLE for clip in clips):
             columns["start"] = [clip.segments[0].start for clip in clips]
@@ -112,15 +144,24 @@ class Model:
         for trait, own in zip(self.spec.traits, np.stack(values, axis=2), strict=True):
             columns |= dict(zip(trait.score_columns, trait.on_scale(own), strict=True))
         table = pandas.DataFrame(columns | {"problem": problems, "note": list(map(worded, notes))})
+        if self.spec.finds_person:
+            named = (
+                found if clip.speaks_at is None else clip.speaks_at for clip, found in zip(clips, times, strict=True)
+            )
+            table["speaks_at"], table["seconds_scored"] = np.array(list(named), float), np.array(seconds, float)
         for title, cells in pandas.DataFrame([clip.cells for clip in clips]).items():
             names = (f"{title}{'_input' * times}" for times in itertools.count())
             table[next(name for name in names if name not in table)] = cells
         return table
 
     def _without_noise(self, rows: dict[str, Row]) -> dict[str, Row]:
-        """Sound that has no words and is unlike the training clips is music or noise, not a voice."""
+        """Sound without a voice is music or noise. So is sound that has no words and is unlike the training clips."""
+        if not self.manifest.data.voiceless and (voiceless := [name for name in rows if rows[name].has(Code.NO_VOICE)]):
+            return rows | {name: Row(rows[name].seconds, Code.NO_SPEECH()) for name in voiceless}
         sounds = [name for name in self.spec.inputs_of(["audio"]) if name in rows]
-        no_words = any(row.has(Code.NO_SPEECH) for row in rows.values())
+        no_words = any(
+            row.has(Code.NO_SPEECH) and (row.speaks_at is None or row.seconds > BRIEF) for row in rows.values()
+        )
         if no_words and any(self._novelty(name, rows[name]) > NOVEL_NOISE for name in sounds):
             return rows | {name: Row(rows[name].seconds, Code.NO_SPEECH()) for name in sounds}
         return rows
@@ -142,7 +183,9 @@ class Model:
         if novel := [name for name, row in rows.items() if self._novelty(name, row) > NOVEL]:
             yield Code.NOVEL(inputs=" and ".join(novel))
 
-    def _calibration_notes(self, calibration: Calibration, human: bool) -> Iterator[Note]:
+    def _calibration_notes(self, calibration: Calibration, human: bool, seconds: float) -> Iterator[Note]:
+        if calibration.is_too_brief(seconds):
+            yield Code.TOO_BRIEF(seconds=seconds)
         if None in calibration.radius:
             yield Code.NO_INTERVAL(fewest=FEWEST_PEOPLE)
         if human and not calibration.matrix and len(self.spec.traits) > 1:

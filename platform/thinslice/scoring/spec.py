@@ -6,7 +6,7 @@ from typing import Annotated
 from thinslice.config.schema import one_of, validated
 from thinslice.corpus.clips import Trait
 from thinslice.features.catalog import EXTRACTORS
-from thinslice.features.extractor import Extractor, FaceDetector
+from thinslice.features.extractor import Extractor, FaceDetector, detector_of
 from thinslice.learners.catalog import LEARNERS
 from thinslice.learners.learner import Learner
 from thinslice.models.sources import Source
@@ -25,7 +25,11 @@ class ModelSpec:
 
     @property
     def detector(self) -> FaceDetector:
-        return next((own.detector for own in self.extractors.values() if hasattr(own, "detector")), FaceDetector())
+        return detector_of(self.extractors.values())
+
+    @property
+    def finds_person(self) -> bool:
+        return any(extractor.person for extractor in self.extractors.values())
 
     def inputs_of(self, modalities: Iterable[str]) -> list[str]:
         return [name for name, extractor in self.extractors.items() if extractor.modality in modalities]

@@ -2,14 +2,15 @@
 
 import dataclasses
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, TypedDict
 
 from thinslice import files
 from thinslice.corpus.clips import Clip, Corpus, identity
 from thinslice.errors import InputError
 from thinslice.features.extract import with_required
-from thinslice.features.extractor import Extractor, Row, clip_id, row_key, why_unusable
+from thinslice.features.extractor import Extractor, Row, clip_id, detector_of, row_key, why_unusable
+from thinslice.notes import Code
 from thinslice.progress import count, say, some
 from thinslice.store import people
 from thinslice.store.examples import Location
@@ -36,6 +37,17 @@ class Item(NamedTuple):
     location: Location
     facts: dict[str, Row]  # its rows without their data, those with a problem included
 
+    @property
+    def seconds(self) -> float:
+        return max(row.seconds for row in self.facts.values())
+
+    @property
+    def speaks_at(self) -> float | None:
+        return next(iter(self.facts.values())).speaks_at
+
+    def has(self, *codes: Code) -> bool:
+        return any(row.has(*codes) for row in self.facts.values())
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -44,6 +56,7 @@ class Dataset:
     extractors: dict[str, Extractor]  # by the name of the model's input
     rejects: list[Reject]
     computed: int  # clips that needed work
+    degraded: dict[str, Location] = field(default_factory=dict)  # the copies of some clips, by their id
 
     @property
     def ids(self) -> list[str]:
@@ -112,11 +125,11 @@ def without_forgotten_names(corpus: Corpus, home: Home) -> Corpus:
 
 
 def identify(
-    corpus: Corpus, modalities: set[str], home: Home, hasher: Hasher
+    corpus: Corpus, extractors: Iterable[Extractor], home: Home, hasher: Hasher
 ) -> tuple[Corpus, list[Identified], list[Reject]]:
     """Hash a corpus's files, and leave out forgotten people, whom their name or their clips' content gives away.
 
-    Returns the clips that can be opened, as a corpus and with their row keys in these `modalities`, and the rest.
+    Returns the clips that can be opened, as a corpus and with their row keys for these `extractors`, and the rest.
     """
     home.prepare()
     corpus, forgotten = without_forgotten_names(corpus, home), people.forgotten(home)
@@ -125,12 +138,13 @@ def identify(
     gone_ids, gone_files = (
         {one for person in forgotten for one in getattr(person, kind)} for kind in ("clips", "files")
     )
-    kept, rejects, gone = {}, [], []
+    kept, rejects, gone, extractors = {}, [], [], with_required(extractors)
+    modalities, detector = {own.modality for own in extractors}, detector_of(extractors).name
     for position, clip in enumerate(corpus.clips):
         if clip.missing or not {clip.file, clip.audio_file} <= hashes.keys():
             rejects.append(_reject(clip, clip.missing or "the file cannot be opened"))
             continue
-        keys = {modality: row_key(modality, clip, hashes) for modality in modalities}
+        keys: dict[str, str] = {modality: row_key(modality, clip, hashes, detector) for modality in modalities}
         own = Identified(
             clip, clip_id(clip, hashes), (hashes[clip.file], hashes[clip.audio_file]), keys, sizes[clip.file]
         )
@@ -147,8 +161,8 @@ def identify(
     return corpus.take(list(kept)), list(kept.values()), rejects
 
 
-def read_indexes(home: Home, extractors: Iterable[Extractor]) -> Indexes:
-    return {extractor: read_index(home.features(folder_of(extractor))) for extractor in with_required(extractors)}
+def read_indexes(home: Home, extractors: Iterable[Extractor], copies: bool = False) -> Indexes:
+    return {own: read_index(home.features(folder_of(own, copies))) for own in with_required(extractors)}
 
 
 def make_dataset(
@@ -168,13 +182,14 @@ def make_dataset(
         run_jobs: Carries out the jobs that make missing rows.
     """
     order = {clip.label: position for position, clip in enumerate(corpus.clips)}
-    corpus, clips, rejects = identify(corpus, {own.modality for own in extractors.values()}, home, hasher)
-    people.record(home, clips)
+    corpus, clips, rejects = identify(corpus, extractors.values(), home, hasher)
+    if not corpus.has_copies:  # their rows are filed under the originals
+        people.record(home, clips)
     files.delete_drafts(home.root)
-    indexes = read_indexes(home, extractors.values())
+    indexes = read_indexes(home, extractors.values(), corpus.has_copies)
     if jobs := missing_work(home, clips, indexes):
         failures = [finished.failed for finished in run_jobs(jobs)]
-        indexes = read_indexes(home, extractors.values())
+        indexes = read_indexes(home, extractors.values(), corpus.has_copies)
         for extractor, entries in (pair for failed in failures for pair in failed.items()):
             indexes[extractor] |= entries
     items = {}

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
 from thinslice.corpus.paths import AUDIO_SUFFIXES
-from thinslice.features.extract import Decoded, Order, decode_all, encode
-from thinslice.features.extractor import Extractor, Row
+from thinslice.features.decoding import Decoded, Order
+from thinslice.features.extract import decode_all, encode, required_by
+from thinslice.features.extractor import Extractor, Row, detector_of
 from thinslice.notes import Code
 from thinslice.store.home import Home
 from thinslice.store.migration import folder_of
@@ -74,7 +75,8 @@ class Job:
                 else:
                     shards.setdefault(extractor, {})[key] = row
         owners = {key: own.id for own in reversed(self.clips) for key in own.keys.values()}
-        sizes = [write_shard(self.home.features(folder_of(own)), rows, owners) for own, rows in shards.items()]
+        copies = bool(self.clips[0].clip.copy_of)
+        sizes = [write_shard(self.home.features(folder_of(own, copies)), rows, owners) for own, rows in shards.items()]
         return Finished(sum(sizes), failed)
 
 
@@ -86,7 +88,11 @@ def missing_work(home: Home, clips: list[Identified], indexes: Indexes) -> list[
         if missing := [row for row in rows if row[1] not in indexes[row[0]] and row not in asked]:
             asked.update(missing)
             lacking.append((own, missing))
-    required = {(extractor.requires, key) for extractor, key in asked if extractor.requires}
+    needs = [
+        {(one, own.keys[one.modality]) for extractor, _ in missing for one in required_by(extractor)} - set(missing)
+        for own, missing in lacking
+    ]
+    required = set().union(*needs)
     stored = {
         extractor: dict(fetch({key: entry for key, entry in index.items() if (extractor, key) in required}))
         for extractor, index in indexes.items()
@@ -95,9 +101,10 @@ def missing_work(home: Home, clips: list[Identified], indexes: Indexes) -> list[
         Order(
             own.clip,
             [extractor for extractor, _ in missing],
-            {one.requires: row for one, key in missing if one.requires and (row := stored[one.requires].get(key))},
+            {one: row for one, key in needed if (row := stored[one].get(key))},
+            detector_of(indexes),
         )
-        for own, missing in lacking
+        for (own, missing), needed in zip(lacking, needs, strict=True)
     ]
     groups = _grouped([own.size for own, _ in lacking])
     return [Job(home, [lacking[n][0] for n in group], [orders[n] for n in group]) for group in groups]

@@ -15,7 +15,9 @@ def format_1_settings(extractor: Extractor) -> dict[str, str | int] | None:
     return {"feature": extractor.kind, "version": VERSIONS[extractor.kind], **encoder}
 
 
-def folder_of(extractor: Extractor) -> str:
-    """The name of the folder of an extractor's shards."""
+def folder_of(extractor: Extractor, copies: bool = False) -> str:
+    """The name of the folder of an `extractor`'s shards. Altered `copies` lie apart, since users read the shards."""
+    if copies:
+        return f"copies-{extractor.folder}"
     settings = format_1_settings(extractor)
     return f"{extractor.kind}-{files.digest(settings)[:12]}" if settings else extractor.folder

@@ -29,6 +29,7 @@ SCHEMA = pa.schema(
         ("codes", pa.string()),
         ("language", pa.string()),
         ("sound_hash", pa.string()),
+        ("speaks_at", pa.float64()),
         ("text", pa.string()),
         ("dtype", pa.string()),
         ("width", pa.int32()),
@@ -39,7 +40,7 @@ SCHEMA = pa.schema(
     ],
     metadata={"thinslice_format": str(FORMAT)},
 )
-FACTS = ["seconds", "problem", "note", "codes", "language", "sound_hash"]
+FACTS = ["seconds", "problem", "note", "codes", "language", "sound_hash", "speaks_at"]
 
 
 class Entry(NamedTuple):
@@ -95,7 +96,8 @@ def _facts(record: dict[str, Any]) -> Row:
     else:
         problem, note = (Code.FORMAT_1(text=record[name]) if record[name] else None for name in ("problem", "note"))
         notes = [note] if note else []
-    return Row(record["seconds"], problem, notes, language=record["language"], sound_hash=record.get("sound_hash", ""))
+    rest = {name: record[name] for name in ("language", "sound_hash", "speaks_at") if name in record}
+    return Row(record["seconds"], problem, notes, **rest)
 
 
 @contextmanager

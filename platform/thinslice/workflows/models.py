@@ -33,7 +33,13 @@ def load(model: Place, *, home: Place | None = None) -> Model:
         model: `NAME` (its champion), `NAME@alias`, `NAME/3`, an MLflow URI, or the folder of a bundle.
         home: For features, runs and models. By default THINSLICE_HOME, or the user's data folder.
     """
-    return Model(*locate_model(os.fspath(model), Home.at(home)))
+    loaded = Model(*locate_model(os.fspath(model), Home.at(home)))
+    if loaded.manifest.thinslice == "0.1.0":
+        say(
+            f"{loaded.name} is from release 0.1.0, and scores all of a recording. "
+            "Training it again makes it robust to silence, level, noise and other people."
+        )
+    return loaded
 
 
 def models(

@@ -1,6 +1,7 @@
 """`predict`: a few files in this process, a large folder on Ray Data."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 from thinslice import files
@@ -23,6 +24,8 @@ def predict(
     model: Place,
     out: Place | None = None,
     human_correlations: bool = False,
+    speaks_at: float | None = None,
+    each_person: bool = False,
     home: Place | None = None,
 ) -> dict[str, Any]:
     """The command: `load(model, home=home).predict(paths, ...)` with a progress bar, saved to `out`."""
@@ -31,6 +34,8 @@ def predict(
         check_destination(target, [files.absolute(path) for path in paths])
     scorer, scores = load(model, home=home), {}
     say(f"Using {scorer.name}.")
+    with stage("Finding the people") if each_person else nullcontext():
+        clips = scorer.people(clips, speaks_at, each_person)
     with stage(f"Scoring {count(len(clips), 'clip')}") as update:
         if len(clips) < (MANY if is_embedded() else MANY_ON_A_CLUSTER):
             coming = enumerate(scorer.score(clips, scorer.decode(clips), human_correlations))

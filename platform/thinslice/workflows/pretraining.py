@@ -49,5 +49,5 @@ def pretrain(
         )
         executor.carry_out(run, "Pretraining")
         losses = [entry["validation_loss"] for entry in run.outcome(run.splits[-1]).history]
-        store_model(run, name, metrics := {"held_out_loss_before": losses[0], "held_out_loss": min(losses)})
+        store_model(run, name, metrics := {"held_out_loss_before": losses[0], "held_out_loss": min(losses)}, {})
     return Pretrained(**register(run, name), **metrics, modality=modality, needs=needed_changes(run))  # type: ignore[typeddict-item]

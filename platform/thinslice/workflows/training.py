@@ -18,6 +18,7 @@ from thinslice.reports.results import Trained
 from thinslice.reports.standings import Standings
 from thinslice.runs import planning
 from thinslice.runs.bundling import store_model
+from thinslice.runs.copies import calibrations_of, with_degraded_copies
 from thinslice.runs.heldout import held_out
 from thinslice.runs.probe import probe_run
 from thinslice.runs.run import Run
@@ -60,23 +61,25 @@ def train(
 
 
 def training_set(corpus: Corpus, recipe: Recipe, home: Home) -> Dataset:
-    data = executor.prepare(corpus, planning.extractors_for(corpus, recipe, home), home, recipe.resources)
+    prepare = partial(executor.prepare, home=home, asked=recipe.resources)
+    data = prepare(corpus, planning.extractors_for(corpus, recipe, home))
     data.report_rejects(recipe.data.max_rejected)
     planning.say_doubtful_clips(data)
-    return data
+    return with_degraded_copies(data, recipe.features.degraded_copies, prepare)
 
 
 def finish(run: Run, name: str, standings: Standings | None = None) -> Trained:
     """Carry out a run, then write its report, then its bundle, and register it last."""
     say(planning.describe(run))
     executor.carry_out(run)
-    held, prepare = held_out(run), partial(executor.prepare, run.data.corpus, home=run.home, asked=run.recipe.resources)
-    if held.probe is None and (probe := probe_run(run, prepare)):
+    held, prepare = held_out(run), partial(executor.prepare, home=run.home, asked=run.recipe.resources)
+    if held.probe is None and (probe := probe_run(run, partial(prepare, run.data.corpus))):
         executor.carry_out(probe, "Fitting the probe")
         held.probe = held_out(probe).probe
+    calibrations = calibrations_of(run, held, prepare)
     with stage("Writing the report"):
         figures = write_report(run.home.report(run.key), held, run_context(run, name, standings))
-        store_model(run, name, logged_metrics(figures), held)
+        store_model(run, name, logged_metrics(figures), calibrations)
     from thinslice.registry.registering import register
 
     return Trained(**register(run, name), **figures)

@@ -1,0 +1,76 @@
+"""Find the faces in each picture of a video."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+
+from thinslice.media.crops import shrunk
+from thinslice.media.detectors import Detector, Face
+from thinslice.media.panes import Pane, Seam, seams_between, split
+
+SEARCH_SIDE = 320  # finds as many faces as the full picture does, in a tenth of the time
+FULL_SEARCH_EVERY = 3  # pictures; between them a detector may look only near the last face
+SMALLEST_FACE = 1 / 30  # of the picture's longer side; anything less is a thumbnail or a poster
+MOST_FACES, MOST_SEAMS = 12, 8
+
+
+class Sighting(NamedTuple):
+    face: Face
+    pane: Pane
+
+
+class _PaneSearch:
+    def __init__(self) -> None:
+        self.side = SEARCH_SIDE
+        self.near: Face | None = None
+
+    def __call__(self, detector: Detector, picture: np.ndarray, in_full: bool) -> list[Face]:
+        def search(side: int, near: Face | None) -> list[Face]:
+            small = shrunk(picture, side)
+            found = [face for face in detector.detect(small, near) if face[2] >= SMALLEST_FACE * max(small.shape)]
+            self.near = found[0] if len(found) == 1 else None
+            across, down = picture.shape[1] / small.shape[1], picture.shape[0] / small.shape[0]
+            return sorted(((x * across, y * down, size * across) for x, y, size in found), key=lambda face: -face[2])
+
+        faces = search(self.side, None if in_full else self.near)
+        if not faces and in_full and self.side == SEARCH_SIDE < max(picture.shape):
+            faces = search(2 * SEARCH_SIDE, None)  # a distant face
+            if faces and faces[0][2] < max(picture.shape) / 12:
+                self.side = 2 * SEARCH_SIDE
+            else:
+                self.near = None
+        return faces
+
+
+class FaceSearch:
+    """With `by_pane`, each pane is searched as if it were the whole picture."""
+
+    def __init__(self, detector: Detector, by_pane: bool) -> None:
+        self.detector, self.by_pane = detector, by_pane
+        self.seams: list[Seam] = []  # the newest first
+        self.searches: dict[tuple[int, int], _PaneSearch] = defaultdict(_PaneSearch)  # by pane, of so many
+        self.pictures = 0
+
+    def restart(self) -> None:
+        """After a change of resolution."""
+        for search in self.searches.values():
+            search.near = None
+
+    def __call__(self, picture: np.ndarray) -> list[Sighting]:
+        panes = split(picture, Pane.whole(picture), self.seams) if self.by_pane else [Pane.whole(picture)]
+        found = self._search(picture, panes)
+        faces = {pane: [own.face for own in found if own.pane == pane] for pane in panes if self.by_pane}
+        if seams := [seam for pane, own in faces.items() for seam in seams_between(picture, pane, own)]:
+            self.seams = list(dict.fromkeys(seams + self.seams))[:MOST_SEAMS]
+            found = self._search(picture, split(picture, Pane.whole(picture), self.seams))
+        self.pictures += 1
+        return found[:MOST_FACES]
+
+    def _search(self, picture: np.ndarray, panes: list[Pane]) -> list[Sighting]:
+        in_full = self.pictures % FULL_SEARCH_EVERY == 0
+        return [
+            Sighting((x + pane.left, y + pane.top, size), pane)
+            for number, pane in enumerate(panes)
+            for x, y, size in self.searches[number, len(panes)](self.detector, pane.of(picture), in_full)
+        ]

@@ -1,0 +1,89 @@
+"""Altered copies of some training clips. Degraded ones teach a model what to ignore; slices show what brevity costs."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from thinslice.analysis.calibration import Calibration
+from thinslice.analysis.heldout import HeldOut
+from thinslice.corpus.clips import Clip, Corpus, Segment
+from thinslice.features.extractor import Extractor
+from thinslice.runs.run import Run
+from thinslice.store.dataset import Dataset, Item
+from thinslice.store.examples import Examples
+
+Prepare = Callable[[Corpus, dict[str, Extractor]], Dataset]
+
+SLICED_CLIPS = 24
+LENGTHS = (1.0, 2.0, 5.0, 15.0, 60.0)  # seconds
+SHORT = 0.6  # of the usual length
+
+
+def _sample(data: Dataset, most: int, wanted: Callable[[Item], bool]) -> list[int]:
+    """By their ids, which are hashes, so that nearly the same clips are taken when a corpus grows."""
+    positions = {item.id: position for position, item in enumerate(data.items) if wanted(item)}
+    return [positions[own] for own in sorted(positions)[:most]]
+
+
+def _prepared(data: Dataset, copies: Sequence[tuple[int, Clip]], names: Sequence[str], prepare: Prepare) -> Dataset:
+    """`copies` pairs the position of each original with its copy. Only the inputs of these `names` are made."""
+    clips = [dataclasses.replace(clip, copy_of=data.items[position].id) for position, clip in copies]
+    corpus = dataclasses.replace(data.corpus.take([position for position, _ in copies]), clips=clips)
+    return prepare(corpus, {name: data.extractors[name] for name in names})
+
+
+def with_degraded_copies(data: Dataset, most: int, prepare: Prepare) -> Dataset:
+    """The `data` with a copy of at `most` so many clips, in the inputs that a frozen encoder makes of the sound."""
+    names = [
+        name for name, own in data.extractors.items() if own.modality == "audio" and own.uses_encoder and own.person
+    ]
+    if not (sample := _sample(data, most, lambda item: not item.location.keys().isdisjoint(names))):
+        return data
+    copies = [(position, dataclasses.replace(data.corpus.clips[position], degraded=True)) for position in sample]
+    return dataclasses.replace(
+        data, degraded={own.id: own.location for own in _prepared(data, copies, names, prepare).items}
+    )
+
+
+def _slice(clip: Clip, item: Item, seconds: float) -> Clip:
+    """So many `seconds` from the middle of the person's longest turn, with as large a share of a given transcript."""
+    middle = clip.segments[0].start + item.seconds / 2 if item.speaks_at is None else item.speaks_at
+    start = max(clip.segments[0].start, round(middle - seconds / 2, 2))
+    words, end = clip.transcript.split(), min(start + seconds, clip.segments[-1].end)
+    transcript = " ".join(words[: max(1, round(len(words) * seconds / item.seconds))])
+    return dataclasses.replace(clip, segments=(Segment(start, end),), speaks_at=item.speaks_at, transcript=transcript)
+
+
+def calibrations_of(run: Run, held: HeldOut, prepare: Prepare) -> dict[str, Calibration]:
+    """The final model's intervals, widened for short clips by how far slices' scores lie from their whole clips'.
+
+    Args:
+        run: A finished run.
+        held: Its held-out scores.
+        prepare: Makes the features of some clips.
+    """
+    calibrations = held.calibrations(run.outcome(run.splits[-1]).seen, run.data.corpus.labels)
+    data, usual = run.data, float(np.quantile([item.seconds for item in run.data.items], 0.25))
+    lengths = [seconds for seconds in LENGTHS if seconds <= SHORT * usual]
+    if not (run.spec.finds_person and lengths and any(any(own.radius) for own in calibrations.values())):
+        return calibrations
+    import safetensors.torch
+
+    from thinslice.runs.protocol import scores_by_set
+
+    sample = _sample(data, SLICED_CLIPS, lambda item: item.seconds >= usual)
+    copies = [(p, _slice(data.corpus.clips[p], data.items[p], seconds)) for seconds in lengths for p in sample]
+    slices = _prepared(data, copies, list(data.extractors), prepare)
+    state, wholes = run.spec.learner.load(safetensors.torch.load(run.weights())), data.take(sample)
+    sliced, whole = (
+        scores_by_set(run.spec, state, Examples(own.locations), np.arange(len(own.items))) for own in (slices, wholes)
+    )
+    originals = [wholes.ids.index(own) for own in slices.ids]
+    spans = np.array([clip.segments[0].end - clip.segments[0].start for clip in slices.corpus.clips])
+    nearest = np.abs(spans[:, None] - lengths).argmin(1)
+    return {
+        name: own.widened({seconds: differences[nearest == n] for n, seconds in enumerate(lengths)}, usual)
+        for name, own in calibrations.items()
+        for differences in [sliced[name] - whole[name][originals]]
+    }
