@@ -4,14 +4,17 @@ import argparse
 import re
 import tempfile
 import zlib
+from functools import partial
 from pathlib import Path
 
 import conditions as made
 import numpy as np
 import pandas
 from scipy.optimize import linear_sum_assignment
+from timing import race
 
 import thinslice
+from thinslice.cluster import executor
 from thinslice.config.reading import parse_value
 from thinslice.corpus.clips import BIG_FIVE
 from thinslice.corpus.reading import read_corpus
@@ -170,8 +173,8 @@ def meetings(options, folder):
     for clip in pandas.read_csv(result["list"], dtype=str).itertuples():
         row, own = voices.loc[clip.clip], turns[turns.file == Path(clip.file).stem]
         pieces = np.frombuffer(row["values"], row["dtype"]).reshape(-1, row.width)
-        found = activity(pieces[:, 0] / RATE, pieces[:, 1] / RATE, pieces[:, 2])
-        truth = activity(own.start, own.start + own.seconds, pandas.factorize(own.who)[0])
+        found = activity(pieces[:, 0] / RATE, pieces[:, 1] / RATE, 31, pieces[:, 2])
+        truth = activity(own.start, own.start + own.seconds, 31, pandas.factorize(own.who)[0])
         together = found.T @ truth
         speaking, heard = truth.sum(1), found.sum(1)
         confused = np.minimum(speaking, heard).sum() - together[linear_sum_assignment(-together)].sum()
@@ -182,9 +185,10 @@ def meetings(options, folder):
     )
 
 
-def activity(starts, ends, speakers):
-    active = np.zeros((3100, 1 + max(speakers, default=0)))
-    for start, end, speaker in zip(starts, ends, speakers, strict=True):
+def activity(starts, ends, seconds, speakers=0):
+    """Who speaks in each hundredth of a second."""
+    active = np.zeros((100 * seconds, 1 + np.max(speakers, initial=0)))
+    for start, end, speaker in np.broadcast(starts, ends, speakers):
         active[round(100 * start) : round(100 * end), speaker] = 1
     return active
 
@@ -197,8 +201,45 @@ def clean(options, folder):
         print(f"{name}: of {result['clips'] + refused} clips, {split} split and {refused} refused")
 
 
+def hour(options, folder):
+    """An interview of the two men of SSPNet who have the most clips, which come round again and again."""
+    table, random = table_of(options.data / "sspnet"), np.random.default_rng(0)
+    men = table[(table.sex == "M") & (table.quarter % 2 != options.choosing)]
+    clips = [
+        [made.read_sound(file) for file in men.file[men.person == own]] for own in men.person.value_counts().index[:2]
+    ]
+    parts, speaker = [], []
+    while sum(map(len, parts)) < 3600 * RATE:
+        for who, count in ((1, 1), (0, random.integers(1, 5))):
+            parts += [clips[who][own] for own in random.integers(len(clips[who]), size=count)] + [np.zeros(RATE // 2)]
+            speaker += [who] * count + [-1]
+    made.write_sound(folder / "hour.wav", np.concatenate(parts))
+    result = thinslice.preprocess(folder, config="paper-gram")
+    rows = pandas.read_parquet(result["features"]["logmel"]).set_index("key")
+    taken = (
+        activity(*rows.times[pandas.read_csv(result["list"], dtype=str).audio_key[0]].reshape(-1, 2).T, 3700)[:, 0] > 0
+    )
+    truth = np.repeat(speaker, list(map(len, parts)))[:: RATE // 100]
+    taken = taken[: len(truth)]
+    precision, recall = np.mean(truth[taken] == 0), taken[truth == 0].mean()
+    print(f"{precision:.1%} of what was taken is the person's, and {recall:.1%} of theirs was taken")
+
+
+def cost(options, folder):
+    """What the stage adds to the default recipe's preprocessing, with the models loaded."""
+    for name, count in (("sspnet", 32), ("vlogs/clips.csv", 10)):
+        clips = table_of(options.data / name)[["file"]].head(count)
+
+        def preprocess(find_person, clips=clips):
+            changes = options.set | {"find_person": find_person}
+            thinslice.preprocess(clips, set=changes, home=tempfile.mkdtemp(dir=folder))
+
+        executor.WORTH_RAY_SECONDS = np.inf
+        race(name, {"thinslice": partial(preprocess, True), "find_person=false": partial(preprocess, False)}, 1)
+
+
 def main():
-    parts = {part.__name__: part for part in (sound, pictures, meetings, clean)}
+    parts = {part.__name__: part for part in (sound, pictures, meetings, clean, hour, cost)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="+", choices=list(parts))
     parser.add_argument("--data", type=Path, required=True, help="has sspnet, portraits, vlogs, learners and meetings")

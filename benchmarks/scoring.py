@@ -69,7 +69,9 @@ def plain_inputs(path, face_model):
 
 
 def encoders(options):
-    extractors = resolve(RECIPE.changed({"face_model": options.face_model}), RECIPE.data.modalities)
+    extractors = resolve(
+        RECIPE.changed({"face_model": options.face_model, "find_person": False}), RECIPE.data.modalities
+    )
     orders = [
         Order(Clip(str(path)), with_required(extractors.values()), {}, detector_of(extractors.values()))
         for path in options.videos

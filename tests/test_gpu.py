@@ -115,7 +115,7 @@ def test_each_pretraining_task_lowers_its_loss(modality):
 
 def test_frozen_encoders_give_a_cpus_features(monkeypatch):
     random, recipe = np.random.default_rng(0), load_recipe("joint")
-    extractors = resolve(recipe.changed({"face_model": "cascade"}), recipe.data.modalities)
+    extractors = resolve(recipe.changed({"face_model": "cascade", "find_person": False}), recipe.data.modalities)
     sound = Sound(io.BytesIO((3000 * random.normal(size=12 * RATE)).astype(np.int16).tobytes()))
     crops = {view: [Crop(n / 3, jpeg(random)) for n in range(20)] for view in extractors["face"].crops}
 

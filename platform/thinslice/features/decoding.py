@@ -64,7 +64,7 @@ def decode(order: Order) -> Decoded:
         try:
             people = _people(order, (audio, video), ask)
             keep_rated_person(people, clip, finder.keep_level)
-        except Transient as problem:
+        except Unreadable as problem:
             return problem, problem
     return audio, video
 

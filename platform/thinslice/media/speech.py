@@ -21,7 +21,8 @@ from thinslice.media.signals import decibels, power_spectrum
 
 EMBEDDER = str(Path(__file__).with_name("speaker_encoder") / "ge2e.onnx")
 SILERO = "silero_vad/data/silero_vad_16k_sequence.onnx"  # importing its package would import torch
-SILERO_FRAME, SILERO_CONTEXT = 512, 64
+SILERO_FRAME, SILERO_CONTEXT, SILERO_DELAY = 512, 64, 1024  # samples
+SURE = 0.95
 WINDOW = 10 * RATE
 FRAME, OFFSET = 270, 360  # the segmenter's frame k stands for the samples from OFFSET + k * FRAME
 POWERSET = np.array([[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 0], [1, 0, 1], [0, 1, 1]], np.float32)
@@ -65,9 +66,10 @@ def find_pieces(wave: np.ndarray, segmenter: str) -> Pieces:
     waves = [wave[max(0, start - 200) : stop + 200] for start, stop in spans]
     speakers = np.array([[_shares(window, *piece) for window in windows] for piece in frames])
     levels = np.array([decibels(own) for own in waves])
-    return Pieces(
-        spans, _embed(waves), levels, _silero(wave, spans, levels), speakers.reshape(len(spans), len(windows), 3)
-    )
+    probabilities = _silero(wave, float(np.median(levels))) if len(spans) else np.empty(0)
+    heard = [probabilities[first : last + 1] for first, last in spans // SILERO_FRAME]
+    means, speakers = np.array([own.mean() for own in heard]), speakers.reshape(len(spans), len(windows), 3)
+    return Pieces(_tightened(spans, heard), _embed(waves), levels, means, speakers)
 
 
 def _windows(wave: np.ndarray, segmenter: str) -> Iterator[_Window]:
@@ -106,14 +108,22 @@ def _shares(window: _Window, first: int, last: int) -> np.ndarray:
     return activity / activity.sum() if len(inside) > 0.6 * (last - first) else np.zeros(3)
 
 
-def _silero(wave: np.ndarray, spans: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    if not len(spans):
-        return np.empty(0)
-    padded = np.pad(wave * np.float32(EMBEDDED_LEVEL / 10 ** (np.median(levels) / 20)), (SILERO_CONTEXT, SILERO_FRAME))
+def _silero(wave: np.ndarray, level: float) -> np.ndarray:
+    """The probability of speech in each of its frames. `level` is that of the speech, in dBFS."""
+    padded = np.pad(wave * np.float32(EMBEDDED_LEVEL / 10 ** (level / 20)), (SILERO_CONTEXT, SILERO_FRAME))
     frames = np.lib.stride_tricks.sliding_window_view(padded, SILERO_CONTEXT + SILERO_FRAME)[::SILERO_FRAME]
     model, state = importlib.metadata.distribution("silero-vad").locate_file(SILERO), np.zeros((1, 1, 128), np.float32)
-    probabilities = session(str(model)).run(None, {"input": frames.copy(), "h": state, "c": state})[0]
-    return np.array([probabilities[first : last + 1].mean() for first, last in spans // SILERO_FRAME])
+    return session(str(model)).run(None, {"input": frames.copy(), "h": state, "c": state})[0]
+
+
+def _tightened(spans: np.ndarray, heard: list[np.ndarray]) -> np.ndarray:
+    """The segmenter's edges reach into the music around speech. Silero's are closer, where it is sure of the speech."""
+    tight = spans.copy()
+    for span, probabilities in zip(tight, heard, strict=True):
+        if probabilities.max() > SURE:
+            first, last = SILERO_FRAME * (span[0] // SILERO_FRAME + np.flatnonzero(probabilities > 0.5)[[0, -1]])
+            span[:] = max(span[0], first - SILERO_DELAY), min(span[1], last + SILERO_FRAME)
+    return tight
 
 
 def _embed(waves: list[np.ndarray]) -> np.ndarray:

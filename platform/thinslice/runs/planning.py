@@ -115,6 +115,7 @@ def resolve_spec(
             encoder=pin(own.encoder, extractor.modality) if tuned else None,
         )
         found = {name: fields.get("encoder", inputs[name].encoder), "speech": fields.get("speech")}
+        found["voices"] = extractor.person and extractor.person.segmenter
         sources |= {role: source for role, source in found.items() if source}
     longest = max(item.seconds for item in data.items)
     learner = learner_of(recipe, Shapes(inputs, tuple(trait.head for trait in data.corpus.traits), longest))

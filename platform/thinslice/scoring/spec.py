@@ -17,7 +17,7 @@ class ModelSpec:
     extractors: dict[str, Annotated[Extractor, one_of(EXTRACTORS)]]  # by the name of the learner's input
     learner: Annotated[Learner, one_of(LEARNERS)]
     traits: tuple[Trait, ...]  # none for an encoder, which scores nothing
-    sources: dict[str, Source]  # every hub model, by its input or as `speech`
+    sources: dict[str, Source]  # every hub model, by its input or as `speech` or `voices`
 
     @property
     def modalities(self) -> tuple[str, ...]:
