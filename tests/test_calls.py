@@ -40,6 +40,11 @@ def test_side_by_side_each_choice_picks_both_the_voice_and_the_face(call, descri
     np.testing.assert_equal(alone.values, rows["waveform"].values)
 
 
+def test_a_face_that_never_speaks_gets_neither_of_two_voices(tmp_path):
+    path = video(tmp_path / "a.mp4", talking(ANNAS_ROOM, 0 * ANNAS), ANNAS + BENS)
+    assert features(path, [HEARD], face_region=(0, 0, 1, 1))["waveform"].why.startswith("no voice clearly goes with")
+
+
 def test_a_persons_own_sound_file_picks_their_face(call, tmp_path):
     own = write_media(tmp_path / "ben.flac", sounds=[BENS + 0.03 * ANNAS], audio="flac")
     assert whose(features(call, [SEEN], audio=own)["faces"]) == {"ben"}

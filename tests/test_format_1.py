@@ -66,8 +66,8 @@ def test_a_model_says_once_that_training_again_makes_it_robust_and_takes_no_spea
     model = thinslice.load("paper-gram", home=old / "home")
     table = model.predict(pandas.DataFrame({"file": next((old / "new/clips").iterdir()), "speaks_at": [None, 1]}))
     assert capsys.readouterr().err.count("Training it again makes it robust") == 1
-    assert table["problem"][0] == "" and "speaks_at needs a model that finds" in table["problem"][1]
-    with pytest.raises(thinslice.InputError, match="Telling people apart needs"):
+    assert table["problem"][0] == "" and "it has a speaks_at, but a model of" in table["problem"][1]
+    with pytest.raises(thinslice.InputError, match="cannot tell people apart"):
         model.predict(old / "new/clips", each_person=True)
 
 

@@ -13,6 +13,7 @@ from thinslice.analysis.metrics import correlations
 COVERAGE = 0.9
 Z = NormalDist().inv_cdf((1 + COVERAGE) / 2)
 FEWEST_PEOPLE, FEWEST_SLICES = 20, 8
+SHORT = 0.6  # of the usual length: the error of shorter clips must be measured
 HUMAN_GAP = "human_correlation_gap"  # its name among a model's metrics
 GAP_AIM = 0.04  # between the raters' correlations and those of mapped scores; users are told of a larger one
 
@@ -51,7 +52,8 @@ class Calibration:
 
     def is_too_brief(self, seconds: Any) -> np.ndarray:
         """Whether clips of so many `seconds` are shorter than any on which the error was measured."""
-        return np.greater(seconds, 0) & np.less(seconds, 0.9 * min(self.lengths, default=0))
+        shortest = min(0.9 * self.lengths[0], SHORT * self.lengths[-1]) if self.lengths else 0
+        return np.greater(seconds, 0) & np.less(seconds, shortest)
 
     def widened(self, differences: Mapping[float, np.ndarray], usual: float) -> "Calibration":
         """With intervals for short clips. A slice's error is its whole clip's plus an independent, Gaussian one.

@@ -22,7 +22,7 @@ from thinslice.models import sources
 
 Decoded = tuple[Recording | Unreadable, Recording | Unreadable]  # the sound's, and the pictures'
 Ask = Callable[..., Recording]
-NO_FINDER = "speaks_at needs a model that finds the rated person: train one with this release, and find_person=true"
+NO_FINDER = "a model of release 0.1.0, or one with find_person=false, cannot tell people apart by their voices"
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def decode(order: Order) -> Decoded:
     has_faces = any(own.crops for own in order.reading)
     with _asking(order) as ask:
         if not finder and order.reading and clip.speaks_at is not None:
-            return (Unreadable(NO_FINDER),) * 2
+            return (Unreadable(f"it has a speaks_at, but {NO_FINDER}"),) * 2
         if not finder:
             return _streams(clip, ask, any(own.modality != "face" for own in order.reading), has_faces)
         audio, video = _streams(clip, ask, True, has_faces or bool(clip.face_region))

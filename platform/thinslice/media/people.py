@@ -76,19 +76,22 @@ class People:
             return self._voice_at(clip.speaks_at)
         if len(self.voices) < 2:
             return 0 if self.voices else None
-        if clip.face_region and not clip.audio:
-            scores, margin = self.match.evidence[:, 0] if self.faces else np.zeros(2), CLEARLY_BEST
-        else:
-            levels = np.array([level_of(self.sound, own) for own in self.voices])
-            weights = (
-                levels > levels.max() - CROSSTALK if clip.audio else np.where(levels > levels.max() - FAINT, 1, 0.5)
-            )
-            scores, margin = weights * np.array(list(map(seconds_of, self.voices))), CLEARLY_MOST
-        second, best = np.sort(scores)[-2:]
-        if best <= margin * second:
-            code = Code.NO_VOICE_OF_THE_FACE if clip.face_region and not clip.audio else Code.TOSS_UP
-            raise Undecided(code(people=self.listed()))
-        return int(scores.argmax())
+        return self._voice_of_the_face() if clip.face_region and not clip.audio else self._main_voice(bool(clip.audio))
+
+    def _main_voice(self, own_microphone: bool) -> int:
+        levels = np.array([level_of(self.sound, own) for own in self.voices])
+        fainter = levels.max() - levels
+        weights = fainter < CROSSTALK if own_microphone else np.where(fainter < FAINT, 1, 0.5)
+        second, most = np.sort(seconds := weights * np.array(list(map(seconds_of, self.voices))))[-2:]
+        if most <= CLEARLY_MOST * second:
+            raise Undecided(Code.TOSS_UP(people=self.listed()))
+        return int(seconds.argmax())
+
+    def _voice_of_the_face(self) -> int:
+        second, best = np.sort(evidence := self.match.evidence[:, 0] if self.faces else np.zeros(2))[-2:]
+        if best <= max(CLEARLY_BEST * second, lip_sync.CHANCE / 2):
+            raise Undecided(Code.NO_VOICE_OF_THE_FACE(people=self.listed()))
+        return int(evidence.argmax())
 
     def _voice_at(self, time: float) -> int:
         distances = [np.abs(time - np.clip(time, *self.spans(voice).T)).min() for voice in range(len(self.voices))]
@@ -114,11 +117,8 @@ class People:
 
     def main_faces(self) -> list[FaceTrack]:
         """Where nobody speaks: the face that is largest for longest, and those beside it that nearly are."""
-        main = self.faces[0]
-        return [
-            main,
-            *(own for own in self.beside(main) if CLEARLY_MOST * own.path[:, 3].sum() > main.path[:, 3].sum()),
-        ]
+        main, least = self.faces[0], self.faces[0].path[:, 3].sum() / CLEARLY_MOST
+        return [main, *(own for own in self.beside(main) if own.path[:, 3].sum() > least)]
 
     def clips(self, clip: Clip) -> list[Clip]:
         """A `clip` for each person, named by a time at which they speak or, in a silent video, by where they are."""
@@ -130,10 +130,8 @@ class People:
         }
         anyone = dataclasses.replace(clip, person="", transcript="", face_region=(), speaks_at=None, cells=cells)
         if self.voices:
-            return [
-                dataclasses.replace(anyone, speaks_at=time)
-                for time in sorted(map(self.speaks_at, range(len(self.voices))))
-            ]
+            times = sorted(map(self.speaks_at, range(len(self.voices))))
+            return [dataclasses.replace(anyone, speaks_at=time) for time in times]
         regions = sorted(map(self.region, faces))
         return [
             dataclasses.replace(anyone, face_region=own, cells=cells | {"face_region": edges_of(own)})

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from thinslice.analysis.calibration import Calibration
+from thinslice.analysis.calibration import SHORT, Calibration
 from thinslice.analysis.heldout import HeldOut
 from thinslice.corpus.clips import Clip, Corpus, Segment
 from thinslice.features.extractor import Extractor
@@ -17,7 +17,6 @@ Prepare = Callable[[Corpus, dict[str, Extractor]], Dataset]
 
 SLICED_CLIPS = 24
 LENGTHS = (1.0, 2.0, 5.0, 15.0, 60.0)  # seconds
-SHORT = 0.6  # of the usual length
 
 
 def _sample(data: Dataset, most: int, wanted: Callable[[Item], bool]) -> list[int]:
@@ -41,13 +40,12 @@ def with_degraded_copies(data: Dataset, most: int, prepare: Prepare) -> Dataset:
     if not (sample := _sample(data, most, lambda item: not item.location.keys().isdisjoint(names))):
         return data
     copies = [(position, dataclasses.replace(data.corpus.clips[position], degraded=True)) for position in sample]
-    return dataclasses.replace(
-        data, degraded={own.id: own.location for own in _prepared(data, copies, names, prepare).items}
-    )
+    items = _prepared(data, copies, names, prepare).items
+    return dataclasses.replace(data, degraded={own.id: own.location for own in items})
 
 
 def _slice(clip: Clip, item: Item, seconds: float) -> Clip:
-    """So many `seconds` from the middle of the person's longest turn, with as large a share of a given transcript."""
+    """So many `seconds` around a time at which the person speaks, with as large a share of a given transcript."""
     middle = clip.segments[0].start + item.seconds / 2 if item.speaks_at is None else item.speaks_at
     start = max(clip.segments[0].start, round(middle - seconds / 2, 2))
     words, end = clip.transcript.split(), min(start + seconds, clip.segments[-1].end)

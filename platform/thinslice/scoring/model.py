@@ -95,7 +95,7 @@ class Model:
         if speaks_at is None and not each_person:
             return clips
         if not self.spec.finds_person:
-            raise InputError(f"{NO_FINDER.replace('speaks_at', 'Telling people apart')}.")
+            raise InputError(f"{self.name} takes neither `speaks_at` nor `each_person`: {NO_FINDER}. Train it again.")
         if speaks_at is not None and (each_person or not 0 <= speaks_at < math.inf):
             raise InputError("`speaks_at` must be a time in seconds, and names one person, so not with `each_person`.")
         if each_person:
