@@ -60,6 +60,7 @@ def test_in_a_switching_view_people_of_the_same_colouring_do_not_merge(cameras, 
 def test_the_interviewers_face_is_not_taken_for_a_person_whose_camera_is_off(cameras, tmp_path):
     rows = features(video(tmp_path / "a.mp4", cameras[1], ANNAS + BENS), [HEARD, SEEN])
     assert rows["faces"].why == "no face moves with the voice" and rows["waveform"].why == ""
+    assert rows["faces"].seconds == pytest.approx(rows["waveform"].seconds)
 
 
 @pytest.mark.parametrize("sound", [speech(3), None])
@@ -77,6 +78,16 @@ def test_two_silent_faces_are_a_toss_up_whose_regions_name_them(cameras, tmp_pat
         for part in features(path, [SEEN])["faces"].why.split("face_region=")[1:]
     ]
     assert [whose(features(path, [SEEN], face_region=region)["faces"]) for region in regions] == [{"anna"}, {"ben"}]
+
+
+@pytest.mark.parametrize("rows", [1, 2])
+def test_a_small_face_is_found_beside_a_larger_one(tmp_path, rows):
+    large, small = talking(ANNAS_ROOM, 0 * speech(4), (640, 360)), talking(BENS_ROOM, speech(4), (384, 216))
+    tiles = (
+        [one, np.pad(other, ((72, 72), (128, 128), (0, 0)), "edge")] for one, other in zip(large, small, strict=True)
+    )
+    pictures = [np.pad(np.hstack(both), ((0, 360 * (rows - 1)), (0, 0), (0, 0)), constant_values=90) for both in tiles]
+    assert whose(features(video(tmp_path / "a.mp4", pictures, speech(4)), [SEEN])["faces"]) == {"ben"}
 
 
 def test_black_bars_stay_out_of_the_crops(tmp_path):

@@ -35,10 +35,16 @@ def test_each_persons_row_can_be_pasted_into_a_table(model, talk, home, tmp_path
     assert (
         sorted(rows["seconds_scored"].round()) == [6, 10] and list(rows["site"]) == ["A", "A"] and "person" not in rows
     )
-    again = model.predict(rows[["file", "speaks_at"]])
+    again = model.predict(rows, each_person=True)
     np.testing.assert_allclose(again["extraversion"], rows["extraversion"], atol=1e-5)
     named = cli("predict", talk, "--speaks-at", f"0:{rows['speaks_at'][1]}", "--model", "joint/1", "--home", home)[1]
     assert pandas.read_csv(io.StringIO(named))["extraversion"][0] == rows["extraversion"][1]
+
+
+@pytest.mark.parametrize("time", ["soon", -1, True, [3], float("nan")])
+def test_a_speaks_at_that_is_no_time_is_refused(model, talk, time):
+    with pytest.raises(thinslice.InputError, match="speaks_at: "):
+        model.predict(talk, speaks_at=time)
 
 
 def test_a_toss_up_gets_no_number_even_with_a_transcript(model, tmp_path):
@@ -71,6 +77,11 @@ def test_preprocess_says_whom_it_took_and_finds_the_voices_once(talk, tmp_path):
 def test_a_speaks_at_outside_its_passage_is_refused(corpus, tmp_path):
     rows = [rows_of(corpus)[0] | {"start": 60, "end": 90, "speaks_at": 5}]
     assert "outside the passage" in thinslice.check(write_csv(tmp_path / "t.csv", rows))["errors"][0]
+
+
+def test_a_misspelt_speaks_at_is_refused(corpus, tmp_path):
+    errors = thinslice.check(write_csv(tmp_path / "t.csv", [rows_of(corpus)[0] | {"Speak at": 1}]))["errors"]
+    assert "'Speak at' seems to be a misspelt `speaks_at`" in errors[0]
 
 
 def test_ridge_regression_learns_to_ignore_what_degraded_copies_change():

@@ -15,15 +15,6 @@ def _scale(text: str) -> tuple[float, float]:
     return low, high
 
 
-def _time(text: str) -> float:
-    from thinslice.corpus.cells import READERS
-
-    try:
-        return READERS["speaks_at"](text)
-    except ValueError as error:
-        raise argparse.ArgumentTypeError(str(error)) from None
-
-
 def _names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",") if name.strip()]
 
@@ -70,7 +61,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "--modality": {"choices": ["audio", "face", "text"], "help": "whose encoder to pretrain (default: audio)"},
     "--out": {"metavar": "FILE", "help": "save the table as .csv, .tsv, .xlsx or .parquet"},
     "--human-correlations": {"action": "store_true", "help": "make the traits correlate as the raters' do"},
-    "--speaks-at": {"metavar": "TIME", "type": _time, "help": "a time at which the person to score speaks: 75 or 1:15"},
+    "--speaks-at": {"metavar": "TIME", "help": "a time at which the person to score speaks: 75 or 1:15"},
     "--each-person": {"action": "store_true", "help": "give a row for each person in a recording"},
     "--champion": {"metavar": "NAME/3", "help": "move the champion alias to this version"},
     "--delete": {"metavar": "NAME/3", "help": "delete this version, and every copy of its weights"},

@@ -7,7 +7,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from thinslice.corpus.cells import READERS, RESERVED
+from thinslice.corpus.cells import CLIP_COLUMNS, READERS, RESERVED
 from thinslice.corpus.clips import BIG_FIVE, MAX_SECONDS, Corpus, Trait
 from thinslice.corpus.paths import Finder
 from thinslice.corpus.tables import Sheet
@@ -79,6 +79,16 @@ def _names_people(column: str, cells: list[str], corpus: Corpus) -> bool:
     return bool(MAYBE_PERSON.fullmatch(title)) or ((in_names or codes) and len(values) >= max(5, len(cells) ** 0.5))
 
 
+def misspelt_choices(sheet: Sheet) -> list[str]:
+    """An error for each column that nearly has the name of one that picks the person: another would be scored."""
+    absent = [name for name in ("speaks_at", "face_region") if name not in sheet.titles]
+    return [
+        f"{sheet.name}: the column '{title}' seems to be a misspelt `{close[0]}`. Rename it."
+        for column, title in sheet.titles.items()
+        if (close := difflib.get_close_matches(column, absent, 1, 0.85))
+    ]
+
+
 def unread_passages(sheet: Sheet, labels: Collection[str]) -> list[str]:
     """An error if columns other than `start`, `end` and the `labels` seem to say which passage a row means."""
     if {"start", "end"} <= set(sheet.titles):
@@ -86,10 +96,10 @@ def unread_passages(sheet: Sheet, labels: Collection[str]) -> list[str]:
     cells = {
         column: [row.get(column, "") for _, row in sheet.rows]
         for column in sheet.titles
-        if column not in labels and column not in ("file", "rater") and sheet.rows
+        if column not in labels and column not in ("file", "rater", "speaks_at") and sheet.rows
     }
     times = {column: values for column, own in cells.items() if (values := _times(own)) is not None}
-    files = [row["file"] for _, row in sheet.rows]
+    files = [repr([row.get(column) for column in CLIP_COLUMNS]) for _, row in sheet.rows]
     repeats = "rater" not in sheet.titles and "start" not in sheet.titles and not labels
 
     def is_passage(first: str, last: str) -> bool:

@@ -14,7 +14,7 @@ from thinslice import files
 from thinslice.config.reading import nearest
 from thinslice.corpus.cell_text import cell_text
 from thinslice.corpus.cells import CLIP_COLUMNS, RESERVED, read_description
-from thinslice.corpus.checks import check_clips, check_columns, check_raters, unread_passages
+from thinslice.corpus.checks import check_clips, check_columns, check_raters, misspelt_choices, unread_passages
 from thinslice.corpus.clips import BIG_FIVE, Clip, Corpus, Trait, person_id
 from thinslice.corpus.grids import TableSource, frame_cells, is_frame, place_of
 from thinslice.corpus.layouts import read_folder
@@ -90,7 +90,7 @@ def read_corpus(
         has_people="person" in titles,
         errors=[line for lines in faults.values() for line in shortened(lines)],
     )
-    corpus.errors += [error for sheet in sheets for error in unread_passages(sheet, columns)]
+    corpus.errors += [error for sheet in sheets for error in unread_passages(sheet, columns) + misspelt_choices(sheet)]
     corpus.warnings += left_out_notes(sheets)
     if repeated:
         corpus.warnings.append(f"Rows that repeat an earlier row are counted once: {some(repeated)}.")

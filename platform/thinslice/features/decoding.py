@@ -70,8 +70,10 @@ def decode(order: Order) -> Decoded:
 
 
 def people_in(order: Order) -> list[Clip]:
-    """A clip for each person in the clip of an `order`. Pictures are decoded only where nobody speaks."""
+    """A clip for each person in the clip of an `order`, unless it names one. Pictures count where nobody speaks."""
     clip, has_faces = order.clip, any(own.crops for own in order.reading)
+    if clip.missing or clip.speaks_at is not None:
+        return [clip]
     with _asking(order) as ask:
         people = _people(order, _streams(clip, ask, True, False), ask)
         if has_faces and not people.voices:

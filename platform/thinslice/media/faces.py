@@ -14,6 +14,7 @@ from thinslice.media.recording import Crop, FaceTrack, View
 
 SAME_PERSON = 0.68  # the largest `Track.distance` that continues a track
 OTHER_SCENE, OTHER_SCENE_PENALTY = 24, 0.13  # the median difference in Lab, and what it adds to a distance
+KNOWN_SCENE = 6  # pictures; a briefer track has seen too little of its scene to tell another
 NOVEL, GALLERY_SIZE = 0.3, 16  # an appearance joins a track's gallery if it lies so far from the others
 MAX_TRACKS = 12
 MOVED, STILL_SHARE = 1.5, 0.15  # grey levels between two pictures; a face that moves in a smaller share is a poster
@@ -36,12 +37,12 @@ class Appearance(NamedTuple):
             scene[:] = cv2.cvtColor(resized(cv2.resize(pane, (64, 48)), 8, 6), cv2.COLOR_BGR2LAB).reshape(48, 3)
         return cls(np.sqrt(counts / max(counts.sum(), 1)), scene)
 
-    def distance(self, gallery: list["Appearance"]) -> float:
-        """To the nearest of a `gallery`: the histograms' Hellinger distance, and more in another scene."""
+    def distance(self, gallery: list["Appearance"], penalty: float = OTHER_SCENE_PENALTY) -> float:
+        """To the nearest of a `gallery`: the histograms' Hellinger distance, plus a `penalty` in another scene."""
         histograms, scenes = map(np.array, zip(*gallery, strict=True))
         other_scene = np.median(np.abs(scenes - self.scene).sum(2), axis=1) > OTHER_SCENE
         hellinger = np.sqrt(np.maximum(0.0, 1 - histograms @ self.histogram))
-        return float((hellinger + OTHER_SCENE_PENALTY * other_scene).min())
+        return float((hellinger + penalty * other_scene).min())
 
 
 def _grey_patch(picture: np.ndarray, face: Face) -> np.ndarray:
@@ -70,7 +71,8 @@ class Track:
 
     def distance(self, face: Face, appearance: Appearance) -> float:
         moved = math.dist(face[:2], self.face[:2]) / max(face[2], self.face[2])
-        return appearance.distance(self.gallery) + 0.12 * min(moved, 2) + 0.25 * abs(math.log(face[2] / self.face[2]))
+        looks = appearance.distance(self.gallery, OTHER_SCENE_PENALTY * (self.seen >= KNOWN_SCENE))
+        return looks + 0.12 * min(moved, 2) + 0.25 * abs(math.log(face[2] / self.face[2]))
 
     def add(self, picture: np.ndarray, time: float, seen: Sighting, looks: Appearance, views: tuple[View, ...]) -> None:
         for view in views:

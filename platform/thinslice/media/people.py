@@ -67,7 +67,9 @@ class People:
         return [own for own, pictures in together if pictures >= 0.3 * min(len(own.path), len(face.path))]
 
     def listed(self) -> str:
-        voices = (f"speaks_at={self.speaks_at(n):g} ({seconds_of(own):.0f} s)" for n, own in enumerate(self.voices))
+        voices = (
+            f"speaks_at={self.speaks_at(n):g} (speaks for {seconds_of(own):.0f} s)" for n, own in enumerate(self.voices)
+        )
         return ", ".join(list(voices)[:MOST_LISTED])
 
     def rated_voice(self, clip: Clip) -> int | None:

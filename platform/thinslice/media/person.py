@@ -29,18 +29,20 @@ def keep_rated_person(people: People, clip: Clip, keep_level: bool) -> None:
         audio.audio.problem = video.video.problem = undecided.args[0]
         return
     if voice is not None:
-        _name(people, voice)
+        _name(people, voice, clip)
         if people.faces:
             _keep_face(people, voice, clip)
     if audio.sound:
         _keep_voice(people, voice, clip, keep_level)
 
 
-def _name(people: People, voice: int) -> None:
+def _name(people: People, voice: int, clip: Clip) -> None:
     audio, video = people.audio, people.video
     audio.speaks_at = video.speaks_at = people.speaks_at(voice)
+    video.video.seconds = min(video.video.seconds, max(1.0, seconds := seconds_of(people.voices[voice])))
     if len(people.voices) > 1:
-        note = Code.TOOK(people=len(people.voices), time=audio.speaks_at, seconds=seconds_of(people.voices[voice]))
+        time = audio.speaks_at if clip.speaks_at is None else clip.speaks_at
+        note = Code.TOOK(people=len(people.voices), time=time, seconds=seconds)
         audio.audio.notes.append(note)
         video.video.notes.append(note)
         audio.sound_hash = files.digest(audio.sound_hash, audio.speaks_at)
@@ -63,7 +65,6 @@ def _keep_face(people: People, voice: int, clip: Clip) -> None:
     for view, crops in face.crops.items():
         speaking = within(np.array([crop.time for crop in crops]), spans)
         video.crops[view] = [crop for crop, kept in zip(crops, speaking, strict=True) if kept] or crops
-    video.video.seconds = min(video.video.seconds, max(1.0, seconds_of(people.voices[voice])))
     if others := people.beside(face):
         video.video.notes.append(Code.TOOK_FACE(faces=1 + len(others), across=np.median(face.path[:, 1]).item()))
 

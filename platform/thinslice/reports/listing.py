@@ -57,7 +57,7 @@ def _contact_sheet(data: Dataset, place: str) -> str | None:
     clips = list(zip(data.corpus.clips, data.items, strict=True))
     flagged = [(clip, item) for clip, item in clips if item.has(*SEVERAL_PEOPLE)]
     others = [(clip, item) for clip, item in clips if "face" in item.location and not item.has(*SEVERAL_PEOPLE)]
-    if not (shown := flagged + others[:CLIPS_ON_A_SHEET]):
+    if not (shown := flagged + others[:CLIPS_ON_A_SHEET]) and not data.rejects:
         return None
     pictures = {
         key: [base64.b64encode(image).decode() for image in evenly(row.images, THUMBNAILS)]
@@ -72,5 +72,7 @@ def _contact_sheet(data: Dataset, place: str) -> str | None:
         )
         for clip, item in shown
     ]
-    files.write(place, PAGES.get_template("faces.html").render(clips=figures, total=len(clips)).encode())
+    files.write(
+        place, PAGES.get_template("faces.html").render(clips=figures, total=len(clips), rejects=data.rejects).encode()
+    )
     return place

@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -12,6 +11,7 @@ import numpy as np
 
 from thinslice.analysis.calibration import FEWEST_PEOPLE, GAP_AIM, HUMAN_GAP, Calibration
 from thinslice.analysis.heldout import set_name
+from thinslice.corpus.cells import READERS
 from thinslice.corpus.clips import WHOLE, Clip
 from thinslice.corpus.grids import is_frame
 from thinslice.corpus.unrated import Paths, clips_to_score
@@ -71,7 +71,7 @@ class Model:
         paths: Paths,
         *,
         human_correlations: bool = False,
-        speaks_at: float | None = None,
+        speaks_at: float | str | None = None,
         each_person: bool = False,
     ) -> "pandas.DataFrame":
         """Score recordings. One that cannot be scored gets a `problem` instead.
@@ -80,7 +80,7 @@ class Model:
             paths: A file, a folder, a table or a DataFrame with a `file` column, or several of these. A table's other
                 columns follow the scores, and a DataFrame keeps its index.
             human_correlations: Make the traits correlate as the raters' do.
-            speaks_at: A time in seconds at which the rated person speaks, in each clip that gives none of its own.
+            speaks_at: A time at which the rated person speaks, such as 75 or "1:15", for clips that give none.
             each_person: Give a row for each person in a recording, instead of one for the rated person.
         """
         clips = self.people(clips_to_score(paths), speaks_at, each_person)
@@ -90,19 +90,21 @@ class Model:
             table.index = index.set_names([None] * index.nlevels)  # a named index is among the columns too
         return table
 
-    def people(self, clips: list[Clip], speaks_at: float | None = None, each_person: bool = False) -> list[Clip]:
+    def people(self, clips: list[Clip], speaks_at: float | str | None = None, each_person: bool = False) -> list[Clip]:
         """The `clips` with the person to score named by `speaks_at`, or once for `each_person`."""
         if speaks_at is None and not each_person:
             return clips
         if not self.spec.finds_person:
             raise InputError(f"{self.name} takes neither `speaks_at` nor `each_person`: {NO_FINDER}. Train it again.")
-        if speaks_at is not None and (each_person or not 0 <= speaks_at < math.inf):
-            raise InputError("`speaks_at` must be a time in seconds, and names one person, so not with `each_person`.")
+        if speaks_at is not None and each_person:
+            raise InputError("`speaks_at` names one person, so it does not go with `each_person`.")
         if each_person:
-            return [
-                own for order in self.orders(clips) for own in (people_in(order) if order.extractors else [order.clip])
-            ]
-        return [dataclasses.replace(clip, speaks_at=speaks_at) if clip.speaks_at is None else clip for clip in clips]
+            return [own for order in self.orders(clips) for own in people_in(order)]
+        try:
+            time = READERS["speaks_at"](str(speaks_at))
+        except ValueError as error:
+            raise InputError(f"speaks_at: {error}.") from None
+        return [dataclasses.replace(clip, speaks_at=time) if clip.speaks_at is None else clip for clip in clips]
 
     def orders(self, clips: Sequence[Clip]) -> list[Order]:
         extractors = with_required(self.spec.extractors.values())

@@ -24,7 +24,7 @@ def predict(
     model: Place,
     out: Place | None = None,
     human_correlations: bool = False,
-    speaks_at: float | None = None,
+    speaks_at: float | str | None = None,
     each_person: bool = False,
     home: Place | None = None,
 ) -> dict[str, Any]:
