@@ -22,7 +22,7 @@ from thinslice.media.signals import decibels, power_spectrum
 EMBEDDER = str(Path(__file__).with_name("speaker_encoder") / "ge2e.onnx")
 SILERO = "silero_vad/data/silero_vad_16k_sequence.onnx"  # importing its package would import torch
 SILERO_FRAME, SILERO_CONTEXT, SILERO_DELAY = 512, 64, 1024  # samples
-SURE = 0.95
+SURE, MOST_TIGHTENED = 0.95, RATE // 4
 WINDOW = 10 * RATE
 FRAME, OFFSET = 270, 360  # the segmenter's frame k stands for the samples from OFFSET + k * FRAME
 POWERSET = np.array([[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 0], [1, 0, 1], [0, 1, 1]], np.float32)
@@ -122,8 +122,10 @@ def _tightened(spans: np.ndarray, heard: list[np.ndarray]) -> np.ndarray:
     for span, probabilities in zip(tight, heard, strict=True):
         if probabilities.max() > SURE:
             first, last = SILERO_FRAME * (span[0] // SILERO_FRAME + np.flatnonzero(probabilities > 0.5)[[0, -1]])
-            span[:] = max(span[0], first - SILERO_DELAY), min(span[1], last + SILERO_FRAME)
-    return tight
+            span[0] += np.clip(first - SILERO_DELAY - span[0], 0, MOST_TIGHTENED)
+            span[1] -= np.clip(span[1] - last - SILERO_FRAME, 0, MOST_TIGHTENED)
+    is_outer = np.stack([~np.isin(spans[:, 0], spans[:, 1]), ~np.isin(spans[:, 1], spans[:, 0])], axis=1)
+    return np.where(is_outer, tight, spans)
 
 
 def _embed(waves: list[np.ndarray]) -> np.ndarray:
