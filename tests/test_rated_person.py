@@ -53,6 +53,13 @@ def test_a_toss_up_gets_no_number_even_with_a_transcript(model, tmp_path):
     assert np.isnan(row["openness"]) and row["problem"].count("speaks_at=") == 2
 
 
+def test_a_noisy_voice_is_scored_although_no_words_are_heard(model, tmp_path):
+    voice = speech(5, 1)
+    noise = np.random.default_rng(0).normal(0, voice.std() * 10 ** (-17 / 20), len(voice))
+    [row] = model.predict([wav(tmp_path, voice + noise)]).to_dict("records")
+    assert not row["problem"] and 0 <= row["speaks_at"] <= 5
+
+
 def test_a_short_clip_gets_a_wider_interval(model, tmp_path):
     rows = {"file": wav(tmp_path, speech(2.5)), "transcript": "I like opera.", "end": [2.5, 1.0]}
     whole, second = (table := model.predict(pandas.DataFrame(rows)))["neuroticism_high"] - table["neuroticism_low"]

@@ -161,10 +161,13 @@ class Model:
         if not self.manifest.data.voiceless and (voiceless := [name for name in rows if rows[name].has(Code.NO_VOICE)]):
             return rows | {name: Row(rows[name].seconds, Code.NO_SPEECH()) for name in voiceless}
         sounds = [name for name in self.spec.inputs_of(["audio"]) if name in rows]
-        no_words = any(
-            row.has(Code.NO_SPEECH) and (row.speaks_at is None or row.seconds > BRIEF) for row in rows.values()
-        )
-        if no_words and any(self._novelty(name, rows[name]) > NOVEL_NOISE for name in sounds):
+        # Whisper also misses the words of a noisy or a brief voice, so a voice that was found needs more evidence.
+        limits = [
+            NOVEL_NOISE if row.speaks_at is None else NOVEL
+            for row in rows.values()
+            if row.has(Code.NO_SPEECH) and (row.speaks_at is None or row.seconds > BRIEF)
+        ]
+        if limits and any(self._novelty(name, rows[name]) > min(limits) for name in sounds):
             return rows | {name: Row(rows[name].seconds, Code.NO_SPEECH()) for name in sounds}
         return rows
 
