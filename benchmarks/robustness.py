@@ -235,7 +235,7 @@ def cost(options, folder):
             thinslice.preprocess(clips, set=changes, home=tempfile.mkdtemp(dir=folder))
 
         executor.WORTH_RAY_SECONDS = np.inf
-        race(name, {"thinslice": partial(preprocess, True), "find_person=false": partial(preprocess, False)}, 1)
+        race(name, {"thinslice": partial(preprocess, True), "find_person=false": partial(preprocess, False)}, 3)
 
 
 def main():
