@@ -10,30 +10,31 @@ import shutil
 import tempfile
 import time
 import uuid
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from functools import cache, wraps
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from types import UnionType
-from typing import IO, Any, ParamSpec, TypeVar
+from typing import IO, Any
 
-from pyarrow import fs
-
-from thinslice import scratch
-from thinslice.errors import Damaged, Failure
+from thinslice import s3, scratch
+from thinslice.errors import Damaged
 
 Place = str | os.PathLike[str]
-P = ParamSpec("P")
-T = TypeVar("T")
-
-RETRY_SECONDS = 180
-TRANSIENT_S3_ERRORS = (
-    "NETWORK_CONNECTION",
-    "SLOW_DOWN",
-    "INTERNAL_FAILURE",
-    "SERVICE_UNAVAILABLE",
-    "UNKNOWN",
-    "TIMEOUT",
+NETWORK_DISKS = (
+    "nfs",
+    "nfs4",
+    "lustre",
+    "gpfs",
+    "beegfs",
+    "ceph",
+    "panfs",
+    "wekafs",
+    "afs",
+    "cifs",
+    "smb3",
+    "smbfs",
+    "fuse",
 )
 
 
@@ -55,59 +56,26 @@ def digest(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:24]
 
 
-@cache
-def _s3(bucket: str) -> fs.FileSystem:
-    region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
-    if endpoint := os.environ.get("AWS_ENDPOINT_URL"):
-        return fs.S3FileSystem(endpoint_override=endpoint, region=region or "us-east-1", request_timeout=60)
-    return fs.S3FileSystem(region=fs.resolve_s3_region(bucket), request_timeout=60)
-
-
-def locate(place: str) -> tuple[fs.FileSystem, str]:
-    if is_remote(place):
-        path = place.removeprefix("s3://")
-        return _s3(path.split("/")[0]), path
-    return fs.LocalFileSystem(), place
-
-
-def retry(call: Callable[P, T]) -> Callable[P, T]:
-    """Try a call again while S3 is away or busy."""
-
-    @wraps(call)
-    def retrying(*args: P.args, **kwargs: P.kwargs) -> T:
-        deadline = time.monotonic() + RETRY_SECONDS
-        while True:
-            try:
-                return call(*args, **kwargs)
-            except OSError as error:
-                if "AWS Error" not in str(error) or not any(code in str(error) for code in TRANSIENT_S3_ERRORS):
-                    raise
-                if time.monotonic() > deadline:
-                    raise Failure(f"S3 has not answered for {RETRY_SECONDS} s: {error}") from error
-                time.sleep(2)
-
-    return retrying
-
-
-@retry
-def _remote_type(place: str) -> fs.FileType:
-    system, path = locate(place)
-    return system.get_file_info(path).type
-
-
-# On a disk these use Python's own calls, since pyarrow refuses a name that is not UTF-8.
-
-
 def is_file(place: str) -> bool:
-    return _remote_type(place) == fs.FileType.File if is_remote(place) else Path(place).is_file()
+    return s3.is_object(place) if is_remote(place) else Path(place).is_file()
 
 
 def is_folder(place: str) -> bool:
-    return _remote_type(place) == fs.FileType.Directory if is_remote(place) else Path(place).is_dir()
+    return s3.is_folder(place) if is_remote(place) else Path(place).is_dir()
 
 
 def exists(place: str) -> bool:
-    return _remote_type(place) != fs.FileType.NotFound if is_remote(place) else Path(place).exists()
+    return s3.is_object(place) or s3.is_folder(place) if is_remote(place) else Path(place).exists()
+
+
+def is_on_network_disk(place: str) -> bool:
+    """Locks may not reach other machines there."""
+    import psutil
+
+    path = Path(os.path.realpath(place))
+    disks = [disk for disk in psutil.disk_partitions(all=True) if path.is_relative_to(disk.mountpoint)]
+    nearest = max(reversed(disks), key=lambda disk: len(disk.mountpoint), default=None)
+    return not is_remote(place) and nearest is not None and nearest.fstype.partition(".")[0] in NETWORK_DISKS
 
 
 def is_writable(place: str) -> bool:
@@ -118,14 +86,15 @@ def is_writable(place: str) -> bool:
     return not os.path.isdir(place) and folder.is_dir() and os.access(folder, os.W_OK)
 
 
-def open_input(place: str) -> IO[bytes]:
-    if is_remote(place):
-        system, path = locate(place)
-        return system.open_input_file(path)
-    return open(place, "rb")
+def open_input(place: str) -> Any:
+    """For random access. On S3, use it within `s3.retry`, since the object may be replaced meanwhile."""
+    return s3.Object(place) if is_remote(place) else open(place, "rb")
 
 
-@retry
+def _stream(place: str) -> AbstractContextManager[IO[bytes]]:
+    return s3.stream(place) if is_remote(place) else open(place, "rb")
+
+
 def listing(folder: str, *, deep: bool = False, folders: bool = False, hidden: bool = False) -> list[str]:
     """The files in a folder, sorted. A missing folder is empty.
 
@@ -135,17 +104,14 @@ def listing(folder: str, *, deep: bool = False, folders: bool = False, hidden: b
         folders: List its folders instead of its files.
         hidden: Include names that start with a dot.
     """
-    if not is_folder(folder):
-        return []
-    entries = _remote_entries(folder, deep) if is_remote(folder) else _local_entries(folder, deep)
+    if is_remote(folder):
+        entries: Iterable[tuple[str, bool]] = (
+            (name.rstrip("/"), name.endswith("/")) for name in s3.names_in(folder, deep)
+        )
+    else:
+        entries = _local_entries(folder, deep) if is_folder(folder) else ()
     names = (name for name, is_directory in entries if is_directory == folders)
     return sorted(posixpath.join(folder, name) for name in names if hidden or "/." not in f"/{name}")
-
-
-def _remote_entries(folder: str, deep: bool) -> Iterator[tuple[str, bool]]:
-    system, path = locate(folder)
-    for entry in system.get_file_info(fs.FileSelector(path, allow_not_found=True, recursive=deep)):
-        yield entry.path[len(path) :].lstrip("/"), entry.type == fs.FileType.Directory
 
 
 def _local_entries(folder: str, deep: bool, above: frozenset[str] = frozenset()) -> Iterator[tuple[str, bool]]:
@@ -158,39 +124,47 @@ def _local_entries(folder: str, deep: bool, above: frozenset[str] = frozenset())
                 yield from ((f"{entry.name}/{name}", kind) for name, kind in _local_entries(entry.path, deep, above))
 
 
-@retry
-def stamp(place: str) -> tuple[int, str]:
+def stamp(place: str) -> s3.Stamp:
     """A file's size, and a mark that changes when its content does."""
-    if not is_remote(place):
-        status = os.stat(place)
-        return status.st_size, f"{status.st_mtime_ns} {status.st_ctime_ns}"
-    system, path = locate(place)
-    with system.open_input_file(path) as stream:
-        return stream.size(), stream.metadata()["ETag"].decode()
+    if is_remote(place):
+        return s3.stamp(place)
+    status = os.stat(place)
+    return status.st_size, f"{status.st_mtime_ns} {status.st_ctime_ns}"
 
 
-@retry
+def stamps(places: list[str]) -> list[s3.Stamp]:
+    """The stamp of each of these `places`, or an empty one for a file that cannot be reached."""
+    listed = s3.listed_stamps(remote := list(filter(is_remote, places)))
+
+    def own(place: str) -> s3.Stamp:
+        try:
+            return listed.get(place) or stamp(place)
+        except (FileNotFoundError, PermissionError):
+            return 0, ""
+
+    with ThreadPoolExecutor(32) as pool:
+        return list((pool.map if remote else map)(own, places))
+
+
+@s3.retry
 def content_hash(place: str) -> str:
     hasher = hashlib.sha256()
-    with open_input(place) as stream:
+    with _stream(place) as stream:
         while block := stream.read(1 << 22):
             hasher.update(block)
     return hasher.hexdigest()[:24]
 
 
-@retry
+@s3.retry
 def read(place: str) -> bytes:
-    with open_input(place) as stream:
+    with _stream(place) as stream:
         return stream.read()
 
 
-@retry
 def write(place: str, content: bytes | memoryview) -> None:
     """Write a file whole or not at all: by renaming on a disk, while S3 shows an object only once it is complete."""
     if is_remote(place):
-        system, path = locate(place)
-        with system.open_output_stream(path, compression=None) as stream:
-            stream.write(content)
+        s3.write(place, content)
         return
     draft = Path(place).with_name(f".{uuid.uuid4().hex}.part")
     draft.parent.mkdir(parents=True, exist_ok=True)
@@ -223,12 +197,10 @@ def write_json(place: str, value: Any, indent: int | None = 1) -> None:
     write(place, json.dumps(value, indent=indent).encode())
 
 
-@retry
 def delete(place: str) -> None:
     with suppress(FileNotFoundError):
         if is_remote(place):
-            system, path = locate(place)
-            system.delete_dir(path) if is_folder(place) else system.delete_file(path)
+            s3.delete(place)
         else:
             shutil.rmtree(place) if is_folder(place) else os.remove(place)
 
@@ -244,14 +216,15 @@ def delete_drafts(folder: str) -> None:
     for draft in () if is_remote(folder) else Path(folder).rglob(".*.part"):
         with suppress(OSError), draft.open("r+b") as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            if draft.stat().st_size or time.time() - draft.stat().st_mtime > 60:  # else it may not be locked yet
+            # An empty draft may not be locked yet, and another machine's lock may not show.
+            patience = 3600 if is_on_network_disk(str(draft)) else 0 if draft.stat().st_size else 60
+            if not patience or time.time() - draft.stat().st_mtime > patience:
                 draft.unlink()
 
 
-@retry
+@s3.retry
 def _download(place: str, target: str) -> None:
-    system, path = locate(place)
-    with system.open_input_stream(path, compression=None) as stream, open(target, "wb") as file:
+    with _stream(place) as stream, open(target, "wb") as file:
         shutil.copyfileobj(stream, file, 1 << 23)
 
 

@@ -98,7 +98,14 @@ def _asking(order: Order) -> Iterator[Ask]:
         every_face=bool(finder),
     )
     with ExitStack() as stack:
-        on_disk = cache(lambda place: stack.enter_context(files.on_disk(place)))
+
+        @cache
+        def on_disk(place: str) -> str:
+            try:
+                return stack.enter_context(files.on_disk(place))
+            except (FileNotFoundError, PermissionError) as error:
+                raise Transient(f"the file cannot be opened ({error})") from None
+
         yield lambda place, **changes: decoder()(dataclasses.replace(request, path=on_disk(place), **changes))
 
 

@@ -11,7 +11,7 @@ from thinslice.corpus.clips import Clip, Corpus, Segment
 from thinslice.features.extractor import Extractor
 from thinslice.runs.run import Run
 from thinslice.store.dataset import Dataset, Item
-from thinslice.store.examples import Examples
+from thinslice.store.examples import MEMORY, Examples
 
 Prepare = Callable[[Corpus, dict[str, Extractor]], Dataset]
 
@@ -75,7 +75,8 @@ def calibrations_of(run: Run, held: HeldOut, prepare: Prepare) -> dict[str, Cali
     slices = _prepared(data, copies, list(data.extractors), prepare)
     state, wholes = run.spec.learner.load(safetensors.torch.load(run.weights())), data.take(sample)
     sliced, whole = (
-        scores_by_set(run.spec, state, Examples(own.locations), np.arange(len(own.items))) for own in (slices, wholes)
+        scores_by_set(run.spec, state, Examples(own.locations, MEMORY), np.arange(len(own.items)))
+        for own in (slices, wholes)
     )
     originals = [wholes.ids.index(own) for own in slices.ids]
     spans = np.array([clip.segments[0].end - clip.segments[0].start for clip in slices.corpus.clips])

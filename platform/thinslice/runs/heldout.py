@@ -14,9 +14,7 @@ from thinslice.runs.run import Run, Scores
 from thinslice.scoring.model import Model
 from thinslice.store import people
 from thinslice.store.dataset import Dataset
-from thinslice.store.examples import Examples
-
-MEMORY = 2e9
+from thinslice.store.examples import MEMORY, Examples
 
 
 def materials(data: Dataset) -> list[Material]:

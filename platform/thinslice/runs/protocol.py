@@ -39,7 +39,7 @@ def task_of(run: Run, examples: Examples, split: Split, report: Callable[[Progre
     labels = corpus.labels if corpus.traits else np.zeros((len(examples), 1))
     sides = split.train, split.validation
     copies = {position: run.data.degraded[own] for position, own in enumerate(run.data.ids) if own in run.data.degraded}
-    degraded = dict(zip(copies, Examples(list(copies.values())), strict=True))
+    degraded = dict(zip(copies, Examples(list(copies.values()), np.inf), strict=True))
     return Task(examples, labels, corpus.people, *sides, training, checkpoint, report, run.starts, degraded)
 
 

@@ -6,6 +6,7 @@ from thinslice.features.extractor import Example, Row
 from thinslice.store.shards import Entry, read_rows
 
 Location = dict[str, tuple[str, Entry]]  # a clip's key and entry, for each input that it has
+MEMORY = 2e9  # bytes, for a pass that scores clips
 Kept = dict[tuple[str, str], Row]  # by shard and key
 
 
@@ -13,6 +14,9 @@ class Examples(Sequence[Example]):
     def __init__(self, locations: list[Location], memory: float = 0, kept: Kept | None = None) -> None:
         self.locations, self.free = locations, memory
         self.wanted = {(entry.shard, key) for location in locations for key, entry in location.values()}
+        self.unread: dict[str, set[int]] = {}  # row groups, by shard. While memory is free, they are read together.
+        for _, entry in (pair for location in locations for pair in location.values()) if memory else ():
+            self.unread.setdefault(entry.shard, set()).add(entry.group)
         self.kept = {} if kept is None else kept
         self.last: dict[str, dict[str, Row]] = {}  # the row group just read: a walk in order needs it again
 
@@ -39,11 +43,15 @@ class Examples(Sequence[Example]):
         key, entry = self.locations[position][name]
         if row := self.kept.get((entry.shard, key)) or self.last.get(name, {}).get(key):
             return row
-        rows = self.last[name] = read_rows(entry.shard, [entry.group])
+        rows = self.last[name] = read_rows(entry.shard, sorted(self.unread.pop(entry.shard, {entry.group})))
         for other, row in rows.items():
-            if (entry.shard, other) in self.wanted and (entry.shard, other) not in self.kept and row.size <= self.free:
+            if (entry.shard, other) not in self.wanted or (entry.shard, other) in self.kept:
+                continue
+            if row.size <= self.free:
                 self.kept[entry.shard, other] = row
                 self.free -= row.size
+            else:
+                self.unread.clear()
         return rows[key]
 
     def fill(self) -> None:

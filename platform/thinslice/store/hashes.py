@@ -22,13 +22,6 @@ def hash_here(places: list[str]) -> Iterable[str]:
         yield from pool.map(try_hash, places)
 
 
-def _stamp(place: str) -> tuple[int, str]:
-    try:
-        return files.stamp(place)
-    except (FileNotFoundError, PermissionError):
-        return 0, ""
-
-
 def known_hashes(home: Home) -> dict[str, str]:
     """Each remembered hash, by the digest of its file's place and stamp."""
     known: dict[str, str] = {}
@@ -43,8 +36,7 @@ def known_hashes(home: Home) -> dict[str, str]:
 def read_contents(home: Home, places: Iterable[str], hasher: Hasher) -> tuple[dict[str, str], dict[str, int]]:
     """The hash of each file that can be opened, and the size of each."""
     places = sorted(set(places))
-    with ThreadPoolExecutor(32) as pool:
-        stamps = list((pool.map if any(map(files.is_remote, places)) else map)(_stamp, places))
+    stamps = files.stamps(places)
     # The cache is keyed by a digest, so that it holds no file's name.
     marks = {place: files.digest(place, stamp) for place, stamp in zip(places, stamps, strict=True)}
     known = known_hashes(home)

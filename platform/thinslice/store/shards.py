@@ -1,6 +1,9 @@
 """Feature shards: Parquet files with one row for each clip. `docs/storage.md` describes the columns."""
 
+import base64
+import binascii
 import json
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -10,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from thinslice import files
+from thinslice import files, s3
 from thinslice.errors import Damaged
 from thinslice.features.extractor import Row
 from thinslice.notes import Code, Note, worded
@@ -41,6 +44,8 @@ SCHEMA = pa.schema(
     metadata={"thinslice_format": str(FORMAT)},
 )
 FACTS = ["seconds", "problem", "note", "codes", "language", "sound_hash", "speaks_at"]
+INDEXED = ["key", "clip", *FACTS]
+INDEX = b"thinslice_index"  # a copy of those columns in the footer, which one request to S3 brings
 
 
 class Entry(NamedTuple):
@@ -61,16 +66,18 @@ class Entry(NamedTuple):
 def write_shard(folder: str, rows: Mapping[str, Row], clips: Mapping[str, str], name: str = "") -> int:
     """Store rows by key, and return the bytes written. The keys name the file, so a repeated task replaces it."""
     records = [{"key": key, "clip": clips[key], **_record(row)} for key, row in rows.items()]
-    buffer = pa.BufferOutputStream()
-    pq.write_table(
-        pa.Table.from_pylist(records, SCHEMA),
+    table, buffer = pa.Table.from_pylist(records, SCHEMA), pa.BufferOutputStream()
+    with pq.ParquetWriter(
         buffer,
-        row_group_size=max(1, GROUP_BYTES // max(row.size for row in rows.values())),
+        SCHEMA,
         compression="none",  # half-precision numbers and JPEG hardly shrink
         use_dictionary=False,
         write_statistics=False,
         write_page_checksum=True,
-    )
+    ) as writer:
+        writer.write_table(table, row_group_size=max(1, GROUP_BYTES // max(row.size for row in rows.values())))
+        index = json.dumps(table.select(INDEXED).to_pylist()).encode()
+        writer.add_key_value_metadata({INDEX: base64.b64encode(zlib.compress(index))})  # zlib's has a checksum
     content = buffer.getvalue()
     files.write(name or f"{folder}/{files.digest(sorted(rows))}.parquet", memoryview(content))
     return content.size
@@ -104,12 +111,12 @@ def _facts(record: dict[str, Any]) -> Row:
 def _open(shard: str) -> Iterator[pq.ParquetFile]:
     with files.open_input(shard) as stream:
         try:
-            file = pq.ParquetFile(stream, page_checksum_verification=True)
+            file = pq.ParquetFile(stream, page_checksum_verification=True, pre_buffer=files.is_remote(shard))
             check_format(_format(file), FORMAT, shard)
             yield file
-        except (pa.ArrowInvalid, OSError) as error:
-            if "AWS Error" in str(error):
-                raise
+        except (FileNotFoundError, PermissionError):
+            raise
+        except (pa.ArrowInvalid, OSError, zlib.error, binascii.Error) as error:
             remedy = "Delete it, and its clips will be preprocessed again."
             raise Damaged(f"The shard {shard} is damaged ({error}). {remedy}") from None
 
@@ -118,11 +125,15 @@ def _format(file: pq.ParquetFile) -> int:
     return int((file.schema_arrow.metadata or {}).get(b"thinslice_format", 0))
 
 
-@files.retry
+@s3.retry
 def _entries(shard: str) -> dict[str, Entry]:
     with _open(shard) as file:
         sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
-        records, version = file.read(["key", "clip", *FACTS], use_threads=False).to_pylist(), _format(file)
+        index, version = (file.metadata.metadata or {}).get(INDEX), _format(file)
+        if index:
+            records = json.loads(zlib.decompress(base64.b64decode(index)))
+        else:
+            records = file.read(INDEXED, use_threads=False).to_pylist()
     groups = np.repeat(np.arange(len(sizes)), sizes).tolist()
     return {
         record["key"]: Entry(shard, group, record["clip"], _facts(record), version)
@@ -141,7 +152,7 @@ def read_index(folder: str) -> dict[str, Entry]:
         return {key: entry for entries in shards for key, entry in entries.items() if entry.is_reusable}
 
 
-@files.retry
+@s3.retry
 def read_rows(shard: str, groups: Sequence[int] | None = None) -> dict[str, Row]:
     with _open(shard) as file:
         table = file.read_row_groups(range(file.num_row_groups) if groups is None else groups, use_threads=False)
