@@ -1,5 +1,6 @@
 """Preprocessing through Ray Data, and what it stores."""
 
+import copy
 import dataclasses
 import io
 import os
@@ -31,6 +32,7 @@ from support import (
 import thinslice
 from thinslice.config.recipe import load_recipe
 from thinslice.corpus.reading import read_corpus
+from thinslice.features import frozen, whisper
 from thinslice.features.audio import Waveform
 from thinslice.features.catalog import resolve
 from thinslice.features.extractor import FaceDetector, Row
@@ -235,6 +237,18 @@ def test_real_speech_is_transcribed_in_its_language_and_past_30_seconds(tmp_path
 )
 def test_speech_after_music_is_kept(caption, words):
     assert spoken_words(caption) == words
+
+
+def test_tokens_that_are_queued_ahead_as_on_a_gpu_change_nothing():
+    transcriber = copy.copy(frozen.transcriber(sources.pin("openai/whisper-tiny", "speech")))
+    wave, found = torch.from_numpy(np.pad(speech(5), (0, whisper.SPAN - 5 * 16_000)).astype(np.float32)), []
+    with torch.inference_mode():
+        model = transcriber.model
+        encoded = model.encoder.layer_norm(transcriber.encoder(wave[None].to(model.device))[-1])
+        for transcriber.tokens_a_sync in (1, 8):
+            prompt = [transcriber.start, transcriber.languages["en"], *transcriber.task, transcriber.no_timestamps]
+            found.append(transcriber._greedy(whisper._Decoder(model.decoder, encoded), prompt, 5, True))
+    assert found[0] == found[1] and found[0][0]
 
 
 @needs_data

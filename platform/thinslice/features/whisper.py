@@ -4,6 +4,7 @@ Decoding is greedy, and written out here so that one pass of the encoder serves 
 language and to transcribe. Clips are never batched, since a neighbour could tip a word.
 """
 
+import math
 import re
 import zlib
 from collections.abc import Iterator
@@ -27,6 +28,7 @@ UNSURE = -1.0
 REPETITIVE = 2.4
 SURE_OF_THE_END = -0.5
 SHORTEST_SPLIT = 4 * RATE
+GPU_TOKENS_A_SYNC = 8  # are queued before the host reads them, at the cost of a few beyond the end
 SOUND_EFFECT = re.compile(r"\[.*?\]|\(.*?\)|\*.*?\*|（.*?）")
 NOTE = "[♪♫🎵🎶]"
 
@@ -72,6 +74,7 @@ class Transcriber:
         self.task = [settings["task_to_id"]["transcribe"]] if self.languages else []
         last_layer = [(model.config.decoder_layers - 1, head) for head in range(model.config.decoder_attention_heads)]
         self.alignment_heads = settings.get("alignment_heads", last_layer)
+        self.tokens_a_sync = GPU_TOKENS_A_SYNC if model.device.type == "cuda" else 1
 
     def __call__(self, sound: Sound, language: str = "") -> tuple[str, str, np.ndarray | None]:
         """The words, the code of their language, and their times. Where nobody speaks there are none."""
@@ -86,7 +89,7 @@ class Transcriber:
     def _transcribe(self, start: int, wave: np.ndarray, code: str) -> Iterator[Utterance]:
         padded = F.pad(torch.from_numpy(wave), (0, SPAN - len(wave))).to(self.model.device)
         decoder = _Decoder(self.model.decoder, self.model.encoder.layer_norm(self.encoder(padded[None])[-1]))
-        opening = decoder.step([self.start])
+        opening = decoder.step(torch.tensor([self.start], device=self.model.device))
         no_speech = float(opening.softmax(0)[self.no_timestamps - 1])
         if self.languages and code not in self.languages:
             code = list(self.languages)[int(opening[list(self.languages.values())].argmax())]
@@ -111,20 +114,32 @@ class Transcriber:
         """The tokens, and their mean log-probability. A phrase that Whisper gets stuck on is kept once."""
         tokens: list[int] = []
         total = 0.0
-        while len(tokens) < min(MAX_TOKENS, 16 + MOST_TOKENS_A_SECOND * seconds):
-            log_probs = decoder.step(tokens[-1:] or prompt)[: self.end + 1].log_softmax(0)
-            # After a word that the clip cuts in two, Whisper may give up, unsure, and drop all the rest.
-            early = speech and len(tokens) < seconds and log_probs[self.end] < SURE_OF_THE_END
-            best, token = log_probs[: self.end if early else None].max(0)
-            total += float(best)
+        limit = math.ceil(min(MAX_TOKENS, 16 + MOST_TOKENS_A_SECOND * seconds))
+        for token, log_prob in self._likeliest(decoder, prompt, limit, seconds if speech else 0):
+            total += log_prob
             if token == self.end:
                 break
-            tokens.append(int(token))
+            tokens.append(token)
             for size in range(1, len(tokens) // 4 + 1):
                 repeats = max(4, 24 // size)
                 if tokens[-size * repeats :] == tokens[-size:] * repeats:
                     return tokens[: -size * (repeats - 1)], total / len(tokens)
         return tokens, total / (len(tokens) + 1)
+
+    def _likeliest(
+        self, decoder: "_Decoder", prompt: list[int], limit: int, fewest: float
+    ) -> Iterator[tuple[int, float]]:
+        """Up to `limit` tokens with their log-probabilities. Before the `fewest`, only a sure end of text counts."""
+        last = torch.tensor(prompt, device=self.model.device)
+        for first in range(0, limit, self.tokens_a_sync):
+            steps = []
+            for position in range(first, min(limit, first + self.tokens_a_sync)):
+                log_probs = decoder.step(last)[: self.end + 1].log_softmax(0)
+                if position < fewest:  # after a word that the clip cuts in two, Whisper may give up and drop the rest
+                    F.threshold(log_probs[self.end :], SURE_OF_THE_END, -math.inf, inplace=True)
+                best, last = log_probs.max(0, keepdim=True)
+                steps.append(torch.cat([last, best]))
+            yield from ((int(token), log_prob) for token, log_prob in torch.stack(steps).tolist())
 
 
 class _Decoder:
@@ -153,7 +168,7 @@ class _Decoder:
             F.scaled_dot_product_attention(queries, keys, values, mask).transpose(1, 2).flatten(2)
         )
 
-    def step(self, tokens: list[int]) -> Tensor:
+    def step(self, tokens: Tensor) -> Tensor:
         """The logits of the token that follows these."""
         decoder, first, last = self.decoder, self.position, self.position + len(tokens)
         hidden = (decoder.embed_tokens.weight[tokens] + decoder.embed_positions.weight[first:last])[None]
