@@ -20,7 +20,8 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(scope="session", autouse=True)
 def own_world(tmp_path_factory):
     """No test sees the user's home, registry, cluster or cloud."""
-    for name in [name for name in os.environ if name.startswith(("THINSLICE_", "MLFLOW_TRACKING", "RAY_ADDRESS"))]:
+    outside = ("THINSLICE_", "MLFLOW_TRACKING", "MLFLOW_REGISTRY", "MLFLOW_EXPERIMENT", "RAY_ADDRESS", "AWS_")
+    for name in [name for name in os.environ if name.startswith(outside)]:
         del os.environ[name]
     os.environ.update(XDG_DATA_HOME=str(tmp_path_factory.mktemp("data")), AWS_EC2_METADATA_DISABLED="true")
 

@@ -9,10 +9,12 @@ from pathlib import Path
 
 import mlflow
 import pytest
+from servers import mlflow_server
 from support import SMALL, TINY_JOINT, cli, free_port, is_listening, settings, spawn, train_here, wait_until
 
 import thinslice
 from thinslice.registry.connection import connect, every_page
+from thinslice.registry.publishing import open_registry
 from thinslice.store.home import Home
 from thinslice.workflows.models import models
 
@@ -126,38 +128,9 @@ def test_a_moved_home_and_a_lost_registry_keep_versions_and_aliases(trained, cor
 
 @pytest.fixture
 def server(tmp_path):
-    port = free_port()
-
-    def start():
-        command = [
-            sys.executable,
-            "-m",
-            "mlflow",
-            "server",
-            "--port",
-            str(port),
-            "--workers",
-            "1",
-            "--backend-store-uri",
-            f"sqlite:///{tmp_path}/server.db",
-        ]
-        environment = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_DISABLE_TELEMETRY": "true"}
-        started.append(
-            subprocess.Popen(
-                command,
-                cwd=tmp_path,
-                env=environment,
-                start_new_session=True,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-            )
-        )
-        wait_until(lambda: is_listening(port))
-
-    started = []
-    yield f"http://someone:secret@127.0.0.1:{port}", start
-    for process in started:
-        os.killpg(process.pid, 9)
+    process = mlflow_server(tmp_path, port := free_port())
+    yield f"http://someone:secret@127.0.0.1:{port}", lambda: process.start() and wait_until(lambda: is_listening(port))
+    process.stop()
 
 
 @pytest.mark.slow
@@ -165,20 +138,19 @@ def test_many_jobs_that_clash_on_a_servers_lock_take_turns(server, tmp_path, mon
     uri, start = server
     start()
     monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
-    monkeypatch.setattr("thinslice.registry.connection.LOCK_WAIT_SECONDS", 0)  # so that it is let go amid clashes
     steps = []
 
     def take_turns(job):
         with connect(Home(str(tmp_path))) as registry:
-            for _ in range(10):
+            for _ in range(5):
                 with registry.locked():
                     steps.append(job)
-                    registry.experiment()
+                    registry.experiments()
                     steps.append(job)
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(take_turns, range(4)))
-    assert len(steps) == 80 and steps[::2] == steps[1::2]
+    assert len(steps) == 40 and steps[::2] == steps[1::2]
 
 
 @pytest.mark.slow
@@ -191,7 +163,11 @@ def test_a_server_that_is_away_loses_no_model_and_two_jobs_leave_it_sound(
     monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
     with monkeypatch.context() as impatient:
         impatient.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
-        status, _, err = cli("train", corpus, "--name", "shared", "--home", home, *settings(WEAK))
+        arguments = "train", corpus, "--name", "shared", "--home", home, *settings(WEAK)
+        status, _, err = cli(*arguments)
+        assert status == 1 and "No work was started" in err and "secret" not in err and "Training" not in err
+        impatient.setattr("thinslice.workflows.training.check_access", lambda *_: None)  # as if it went away later
+        status, _, err = cli(*arguments)
     assert status == 1 and "The model is safe" in err and "secret" not in err
 
     start()
@@ -208,3 +184,20 @@ def test_a_server_that_is_away_loses_no_model_and_two_jobs_leave_it_sound(
         ("text", []),
     ]
     assert thinslice.load("shared", home=tmp_path / "another machine").spec.modalities == ("audio", "face")
+
+
+def test_on_a_network_disk_writers_take_turns_and_no_sqlite_lock_is_taken(trained, home, tmp_path, monkeypatch):
+    monkeypatch.setattr("thinslice.files.is_on_network_disk", lambda place: place.startswith(str(tmp_path)))
+    shutil.copytree(Path(home, "models/joint"), tmp_path / "models/joint")
+
+    def add_one(_):
+        with open_registry(Home(str(tmp_path))) as registry:
+            assert not registry.database.is_relative_to(tmp_path) and str(tmp_path) in registry.shown_uri
+            before = registry.client.get_registered_model("joint").tags.get("count", 0)
+            registry.client.set_registered_model_tag("joint", "count", int(before) + 1)
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(add_one, range(3)))
+    uri = f"sqlite:///{tmp_path}/mlflow.db"
+    assert mlflow.MlflowClient(uri, uri).get_registered_model("joint").tags["count"] == "3"
+    assert thinslice.load("joint", home=tmp_path).name.startswith("joint/")

@@ -25,7 +25,7 @@ JUDGED = "thinslice.judged"
 def challenge(connection: Connection, version: Version, today: Dataset) -> tuple[bool, str]:
     """Let a version challenge the champion, once, by `today`'s labels. Return whether it holds the alias, and why."""
     client = connection.client
-    with connection.locked():
+    with connection.locked(version.name):
         number = aliases_of(connection, version.name).get(CHAMPION)
         holder = None if number is None else find(connection, f"{version.name}/{number}")
         if holder == version:

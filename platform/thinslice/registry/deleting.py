@@ -18,7 +18,7 @@ def delete_version(connection: Connection, reference: str) -> str:
     if not (parse_reference(name) and which):
         raise InputError(f"Name one version to delete, such as {name or 'NAME'}/1, not '{reference}'.")
     home, client = connection.home, connection.client
-    with connection.locked():
+    with connection.locked(name):
         registered = versions_of(connection, name)
         known = [StoredModel(name, one.key, home.model(name, one.key), one.number) for one in registered if one.key]
         model = next((one for one in (*known, *stored_models(home, name)) if which in (str(one.number), one.key)), None)

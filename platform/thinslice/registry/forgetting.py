@@ -7,6 +7,7 @@ from thinslice import files
 from thinslice.errors import Damaged, Failure
 from thinslice.registry import runs
 from thinslice.registry.connection import connect
+from thinslice.registry.experiments import may_write
 from thinslice.registry.markers import stored_models
 from thinslice.registry.publishing import open_registry
 from thinslice.registry.versions import manifest_of, names, versions_of
@@ -32,14 +33,16 @@ def models_trained_on(home: Home, clips: set[str]) -> list[str]:
 
 def erase_from_server(home: Home, erasure: Erasure) -> None:
     """Take the person out of the reports of runs whose artifacts lie outside the home."""
-    with connect(
-        home, "The home is clean, but the registry's copies of its reports are not: run the command again."
-    ) as registry:
-        for run in runs.runs_where(registry):
+    remedy = "The home is clean, but the registry's reports are not: run the command again, as one who may change them."
+    with connect(home, remedy) as registry:
+        writable = {own: may_write(registry.client, own) for own in registry.experiments()}
+        # One that may not be changed ends the command if it has the person, so those come last.
+        for run in sorted(runs.runs_where(registry), key=lambda run: not writable[run.info.experiment_id]):
             folder, run_id = run.data.tags.get(runs.FOLDER), run.info.run_id
             if not folder or run.info.artifact_uri.startswith(home.root):
                 continue
-            if files.listing(home.path(folder)):
+            is_open = writable[run.info.experiment_id] and run.info.lifecycle_stage == "active"
+            if is_open and files.listing(home.path(folder)):
                 runs.log_folder(registry, run, home.path(folder))
                 continue
             # The run may be a colleague's, whose people have the same names, so only a clip's id counts here.

@@ -60,9 +60,8 @@ def publish(connection: Connection, name: str, key: str, number: int = 0) -> Ver
             save_model(f"{scratch}/model", folder, manifest)
         runs.upload(connection, run_id, scratch)
     source = f"{client.get_run(run_id).info.artifact_uri}/model"
-    with connection.locked():
-        if name not in names(connection):
-            client.create_registered_model(name)
+    _create_model(connection, name)
+    with connection.locked(name):
         while not (version := registered()):
             tags = {RUN: key, "data_fingerprint": manifest.data.fingerprint}
             made = client.create_model_version(name, source, run_id, tags)
@@ -71,6 +70,15 @@ def publish(connection: Connection, name: str, key: str, number: int = 0) -> Ver
         StoredModel(name, key, folder, version.number).write_marker()
         client.set_tag(run_id, runs.REGISTERED, "true")
     return version
+
+
+def _create_model(connection: Connection, name: str) -> None:
+    try:
+        if not connection.has_model(name):
+            connection.client.create_registered_model(name)
+    except MlflowException:  # another job may have just created it
+        if not connection.has_model(name):
+            raise
 
 
 def sync(connection: Connection, fresh: str = "") -> None:

@@ -40,14 +40,16 @@ def embedded_uri(database: Path) -> str:
     return "sqlite:///" + str(database).replace("%", "%25").replace("?", "%3F")
 
 
+def named_uris(default: str = "") -> tuple[str, str]:
+    """Where runs go, and where models go. One variable alone stands for both, and without any the `default` does."""
+    runs, models = os.environ.get("MLFLOW_TRACKING_URI"), os.environ.get("MLFLOW_REGISTRY_URI")
+    return runs or models or default, models or runs or default
+
+
 def look_up(home: Home, text: str) -> tuple[str, str] | None:
     """The bundle's folder and its `NAME/3`, or None where the registry must be opened to tell."""
     database, reference = Path(home.path("mlflow.db")), parse_reference(text)
-    if (
-        not reference
-        or files.is_remote(home.root)
-        or (os.environ.get("MLFLOW_TRACKING_URI") or embedded_uri(database)) != embedded_uri(database)
-    ):
+    if not reference or files.is_remote(home.root) or set(named_uris(own_uri := embedded_uri(database))) != {own_uri}:
         return None
     stored, aliases = stored_models(home, reference.name), read_aliases(home, reference.name)
     folders = {model.number: [model.folder] for model in stored if model.number and not model.deleted}

@@ -5,6 +5,7 @@ import re
 import tempfile
 import time
 from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -12,21 +13,25 @@ from mlflow.entities import Metric, Param, ViewType
 
 from thinslice import files
 from thinslice.registry.connection import Connection, every_page
+from thinslice.registry.experiments import may_write
 from thinslice.scratch import scratch_folder
 
 KEY, FOLDER, REGISTERED = "thinslice.key", "thinslice.folder", "thinslice.registered"  # tags
 
 
 def runs_where(connection: Connection, condition: str = "") -> list[Any]:
-    return list(every_page(connection.client.search_runs, [connection.experiment()], condition, ViewType.ALL))
+    experiments = connection.experiments()
+    return list(every_page(connection.client.search_runs, experiments, condition, ViewType.ALL)) if experiments else []
 
 
 def _open_run(connection: Connection, key: str, name: str) -> Any:
-    if found := runs_where(connection, f"tags.`{KEY}` = '{key}'"):
-        if found[0].info.lifecycle_stage == "deleted":
-            connection.client.restore_run(found[0].info.run_id)
-        return found[0]
-    return connection.client.create_run(connection.experiment(), tags={KEY: key}, run_name=name)
+    experiment = connection.experiment
+    for run in runs_where(connection, f"tags.`{KEY}` = '{key}'"):
+        if run.info.experiment_id == experiment or may_write(connection.client, run.info.experiment_id):
+            if run.info.lifecycle_stage == "deleted":
+                connection.client.restore_run(run.info.run_id)
+            return run
+    return connection.client.create_run(experiment, tags={KEY: key}, run_name=name)
 
 
 def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
@@ -66,11 +71,17 @@ def _metric_name(name: str) -> str:
 
 def upload(connection: Connection, run_id: str, folder: str) -> None:
     """File by file, because only then does MLflow replace each whole. Another job may be reading it."""
-    for place in files.listing(folder, deep=True):
+
+    def one(place: str) -> None:
         inner, name = posixpath.split(place[len(folder) + 1 :])
-        with tempfile.TemporaryDirectory(dir=scratch_folder()) as copy:
+        with tempfile.TemporaryDirectory(dir=scratch) as copy:
             Path(copy, name).write_bytes(files.read(place))
             connection.client.log_artifact(run_id, f"{copy}/{name}", inner or None)
+
+    scratch, places = scratch_folder(), files.listing(folder, deep=True)
+    with ThreadPoolExecutor(1 if connection.database and not files.is_remote(connection.home.root) else 8) as pool:
+        list(map(one, places[:1]))  # which sets MLflow's client up
+        list(pool.map(one, places[1:]))
 
 
 def log_folder(connection: Connection, run: Any, folder: str) -> None:

@@ -13,7 +13,7 @@ from thinslice.config.reading import nearest
 from thinslice.errors import Damaged, InputError
 from thinslice.progress import say
 from thinslice.registry import runs
-from thinslice.registry.connection import LOCK, Connection, every_page
+from thinslice.registry.connection import Connection, every_page
 from thinslice.registry.markers import read_aliases, write_aliases
 from thinslice.registry.references import BUNDLE, CHAMPION, RUN, SYNCED, parse_reference
 from thinslice.scoring.bundle import MANIFEST, Manifest, copy_bundle, is_bundle, is_sound, read_manifest
@@ -39,7 +39,7 @@ class Version:
 def names(connection: Connection) -> list[str]:
     """A team's server may hold other people's models too, under names that would break a query."""
     found = (model.name for model in every_page(connection.client.search_registered_models, max_results=1000))
-    return sorted(name for name in found if name != LOCK and MODEL_NAME.fullmatch(name))
+    return sorted(name for name in found if MODEL_NAME.fullmatch(name))
 
 
 def versions_of(connection: Connection, name: str) -> list[Version]:
