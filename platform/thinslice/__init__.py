@@ -7,6 +7,7 @@ from thinslice.errors import Failure, InputError
 
 if TYPE_CHECKING:
     from thinslice.workflows.evaluation import evaluate
+    from thinslice.workflows.fetching import fetch
     from thinslice.workflows.forgetting import forget
     from thinslice.workflows.inspection import check, preprocess
     from thinslice.workflows.models import load
@@ -20,6 +21,7 @@ __version__ = "0.2.0"
 _WORKFLOWS = {
     "check": "inspection",
     "evaluate": "evaluation",
+    "fetch": "fetching",
     "forget": "forgetting",
     "load": "models",
     "preprocess": "inspection",
@@ -33,6 +35,7 @@ __all__ = [
     "InputError",
     "check",
     "evaluate",
+    "fetch",
     "forget",
     "load",
     "preprocess",

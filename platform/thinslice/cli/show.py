@@ -197,6 +197,11 @@ def models(result: Result, options: Result) -> None:
     _line(f"For MLflow's own tools: export MLFLOW_TRACKING_URI={shlex.quote(result['registry'])}")
 
 
+def fetch(result: Result, options: Result) -> None:
+    _table([{"model": name, "folder": folder} for name, folder in result["models"].items()])
+    _line("A machine that sees these folders needs no internet." if result["models"] else "No model is needed.")
+
+
 def confirm_forgetting(found: Result, sure: bool) -> bool:
     features = [f"{count(number, 'row')} of {folder}" for folder, number in found["feature_rows"].items()]
     rest = [
@@ -237,5 +242,6 @@ def forget(result: Result, options: Result) -> None:
 
 
 SHOWS: dict[str, Callable[[Result, Result], None]] = {"demo": train} | {
-    show.__name__: show for show in (check, score, preprocess, pretrain, train, tune, evaluate, predict, models, forget)
+    show.__name__: show
+    for show in (check, score, preprocess, pretrain, train, tune, evaluate, predict, models, fetch, forget)
 }

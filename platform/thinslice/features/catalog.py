@@ -81,6 +81,17 @@ def resolve(
     return extractors
 
 
+def fetch_models(recipe: Recipe, pin_file: str) -> list[Source]:
+    """Every hub model that a `recipe` needs, fetched if it is not cached. `pin_file` is as for `resolve`."""
+    needed = []
+    for name, extractor in resolve(recipe, recipe.data.modalities, pin_file=pin_file).items():
+        needed += [own for own in vars(extractor).values() if isinstance(own, Source)]
+        needed += [extractor.person.segmenter] if extractor.person else []
+        if (encoder := recipe.inputs[name].encoder) and recipe.architecture.model == "joint":
+            needed.append(pin(encoder, extractor.modality))
+    return needed
+
+
 def _person_finder(features: Features, download: bool) -> PersonFinder | None:
     if not features.find_person:
         return None

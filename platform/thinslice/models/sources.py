@@ -155,7 +155,7 @@ def _snapshot(name: str, revision: str | None, download: bool) -> str:
         cause = str(error).strip().partition("\n")[0] or type(error).__name__
         raise InputError(
             f"'{name}' is no folder, is not wholly cached, and could not be fetched from the hub: {cause}\n"
-            "Check its name and the connection, and run the command again."
+            "Check its name and the connection. For a machine without one, run `thinslice fetch` where there is one."
         ) from None
     if not _has_weights(place):
         raise InputError(f"{name} has no weights in safetensors here, and other formats can run code.")

@@ -1,9 +1,9 @@
 """The report's probe for a model without a linear part: ridge regression on the default recipe's features."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-from thinslice.config.recipe import load_recipe
+from thinslice.config.recipe import Recipe, load_recipe
 from thinslice.config.schema import dump
 from thinslice.errors import InputError
 from thinslice.features.extractor import Extractor
@@ -12,11 +12,14 @@ from thinslice.runs.run import Run
 from thinslice.store.dataset import Dataset, read_indexes
 
 
+def probe_recipe(own: Recipe, modalities: Sequence[str]) -> Recipe:
+    """For a model of the recipe `own` that reads these `modalities`."""
+    return load_recipe("joint", dump(own.features) | dump(own.resources) | {"modalities": modalities, "epochs": 0})
+
+
 def probe_run(run: Run, prepare: Callable[[dict[str, Extractor]], Dataset]) -> Run | None:
     """On the same splits, if the features are stored or the recipe asks to `prepare` them."""
-    own = run.recipe
-    shared = dump(own.features) | dump(own.resources) | {"modalities": run.spec.modalities, "epochs": 0}
-    recipe, asked = load_recipe("joint", shared), own.features.probe
+    recipe, asked = probe_recipe(run.recipe, run.spec.modalities), run.recipe.features.probe
     try:
         extractors = extractors_for(run.data.corpus, recipe, run.home, download=asked)
     except InputError:
