@@ -1,0 +1,156 @@
+"""What deploy/slurm.sh runs: a private Ray cluster within a Slurm allocation, and one job on it.
+
+The batch step starts this module again on every node, through `srun`, where it starts Ray.
+"""
+
+import os
+import secrets
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from thinslice.cluster.session import EMBEDDED, embedded_environment
+from thinslice.errors import Failure, InputError
+from thinslice.progress import count, say
+
+MEGABYTES_A_CPU, DRIVER_MEGABYTES = 2000, 2000  # a preprocessing task holds its own encoders
+OBJECT_STORE_SHARE = 0.2
+START_SECONDS, MOST_REQUEUES = 300, 20
+NETWORK_SETTINGS = ("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME")
+
+
+def ray_resources(slurm: Mapping[str, str]) -> list[str]:
+    """The options of `ray start` that keep a node to what the `slurm` variables grant."""
+    cpus = int(slurm["SLURM_CPUS_ON_NODE"])
+    megabytes = int(slurm.get("SLURM_MEM_PER_NODE") or cpus * int(slurm.get("SLURM_MEM_PER_CPU", 0)))
+    if not megabytes:  # Slurm does not count memory here, or gave all of it
+        return [f"--num-cpus={cpus}"]
+    store = max(80 << 20, min(int(OBJECT_STORE_SHARE * megabytes) << 20, shutil.disk_usage("/dev/shm").free // 2))
+    fitting = max(1, min(cpus, (megabytes - DRIVER_MEGABYTES) // MEGABYTES_A_CPU))
+    return [f"--num-cpus={fitting}", f"--memory={(megabytes << 20) - store}", f"--object-store-memory={store}"]
+
+
+def job_environment(given: Mapping[str, str]) -> dict[str, str]:
+    """What the driver and the nodes share. With one node, all stays on loopback; with more, a token guards Ray."""
+    alone, home = given["SLURM_JOB_NUM_NODES"] == "1", Path.home()
+    defaults = {
+        "HF_HUB_OFFLINE": "1",
+        # Ray's workers get another HOME.
+        "XDG_CACHE_HOME": str(home / ".cache"),
+        "AWS_CONFIG_FILE": str(home / ".aws/config"),
+        "AWS_SHARED_CREDENTIALS_FILE": str(home / ".aws/credentials"),
+        "CUDA_VISIBLE_DEVICES": "",  # Slurm sets it if it grants GPUs, and may not hide the others
+    }
+    quiet = {name: value for name, value in EMBEDDED.items() if alone or name not in NETWORK_SETTINGS}
+    own = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32), "RAY_enable_metrics_collection": "0"}
+    kept = {name: value for name, value in given.items() if name not in ("THINSLICE_DEVICE", "THINSLICE_MAX_WORKERS")}
+    return defaults | kept | quiet | own
+
+
+def run_node(head: str, address: str, folder: str) -> int:
+    """Run Ray until the step is ended.
+
+    Args:
+        head: The name of the node that is Ray's head.
+        address: Its host and port.
+        folder: For Ray's sockets and logs. It is made here, for this user alone.
+    """
+    host, _, port = address.rpartition(":")
+    role = [f"--address={address}"]
+    if os.environ["SLURMD_NODENAME"] == head:
+        role = ["--head", f"--node-ip-address={host}", f"--port={port}", "--include-dashboard=false"]
+    # Ports are the system's choice, since another job may run Ray on this node.
+    ports = ["--min-worker-port=0", "--max-worker-port=0", "--dashboard-agent-listen-port=0"]
+    os.mkdir(folder, 0o700)
+    try:
+        environment = os.environ | embedded_environment(Path(folder)) | {"TMPDIR": folder}
+        command = ["ray", "start", "--block", *role, *ports, *ray_resources(os.environ)]
+        with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as ray:
+            try:
+                output = ray.communicate()[0]
+            finally:
+                ray.terminate()
+        say(f"Ray has stopped on {socket.gethostname()}:\n{output.decode(errors='replace')[-2000:]}")
+        return 1
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _wait_for_nodes(step: "subprocess.Popen[bytes]", environment: Mapping[str, str]) -> None:
+    nodes = environment["SLURM_JOB_NUM_NODES"]
+    code = f"import ray, time; ray.init()\nwhile len(ray.nodes()) < {nodes}: time.sleep(0.5)"
+    deadline = time.monotonic() + START_SECONDS
+    while step.poll() is None and time.monotonic() < deadline:
+        time.sleep(1)
+        with suppress(subprocess.TimeoutExpired):
+            if not subprocess.run(
+                [sys.executable, "-c", code], env=environment, capture_output=True, timeout=30
+            ).returncode:
+                return
+    raise Failure(f"Ray did not start on all {nodes} nodes. They must reach each other by name, on any port.")
+
+
+def _requeue(*_: object) -> None:
+    """Slurm then ends this job as `scancel` would, and starts it anew."""
+    if int(os.environ.get("SLURM_RESTART_COUNT", 0)) >= MOST_REQUEUES:
+        say(f"The time limit is near, after {MOST_REQUEUES} requeues. Submit the job again to go on.")
+        return
+    say("The time limit is near. The job goes back into the queue, and will go on from what is stored.")
+    if subprocess.run(["scontrol", "requeue", os.environ["SLURM_JOB_ID"]]).returncode:
+        say("Slurm refused that. Submit the job again to go on.")
+
+
+def run_job(job: list[str]) -> int:
+    """Run a `job`, which is a script and its arguments, and return its exit status."""
+    if "SLURM_JOB_ID" not in os.environ or not job or not os.path.isfile(job[0]):
+        raise InputError("Name a job's script, as in: sbatch deploy/slurm.sh jobs/train_joint.py labels.csv")
+    signal.signal(signal.SIGUSR1, _requeue)
+    environment, nodes = job_environment(os.environ), int(os.environ["SLURM_JOB_NUM_NODES"])
+    host = "127.0.0.1" if nodes == 1 else socket.gethostbyname(socket.gethostname())
+    with socket.create_server((host, 0)) as free:
+        address = f"{host}:{free.getsockname()[1]}"
+    folder = f"/tmp/ts-slurm-{secrets.token_hex(4)}"  # short, for the sockets in it
+    say(f"Starting Ray on {count(nodes, 'node')}...")
+    srun = ["srun", "--quiet", "--export=ALL", f"--nodes={nodes}", f"--ntasks={nodes}", "--ntasks-per-node=1"]
+    node = [sys.executable, "-m", __spec__.name, "--node", os.environ["SLURMD_NODENAME"], address, folder]
+    with subprocess.Popen([*srun, "--whole", *node], env=environment, stdin=subprocess.DEVNULL) as step:
+        try:
+            threads = {"OMP_NUM_THREADS": os.environ["SLURM_CPUS_ON_NODE"]}
+            environment = threads | environment | {"RAY_ADDRESS": address, "RAY_TMPDIR": folder}
+            _wait_for_nodes(step, environment)
+            with subprocess.Popen([sys.executable, *job], env=environment) as driver:
+                return driver.wait()
+        finally:
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)
+            _end(step)
+
+
+def _end(step: "subprocess.Popen[bytes]") -> None:
+    """`srun` answers SIGTERM by killing its tasks, which could then not delete their folders."""
+    if step.poll() is None:
+        subprocess.run(["scancel", "--signal=TERM", os.environ["SLURM_JOB_ID"]], capture_output=True)
+    with suppress(subprocess.TimeoutExpired):
+        step.wait(30)
+    step.kill()
+
+
+def main(arguments: list[str]) -> int:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        return run_node(*arguments[1:]) if arguments[:1] == ["--node"] else run_job(arguments)
+    except KeyboardInterrupt:
+        return 0 if arguments[:1] == ["--node"] else 130
+    except (InputError, Failure, OSError) as error:
+        say(f"thinslice: {error}")
+        return 2 if isinstance(error, InputError) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
