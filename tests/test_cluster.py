@@ -15,16 +15,21 @@ import yaml
 from servers import Server
 from support import ROOT, SMALL, cli, free_port, is_listening, rows_of, settings, wait_until, write_csv
 
-from thinslice import InputError
-from thinslice.cluster import session
+import thinslice
+from thinslice import Failure, InputError
+from thinslice.cluster import session, slurm
 from thinslice.cluster.capacity import Capacity
 from thinslice.config.recipe import load_recipe
+from thinslice.models import device
+from thinslice.models.device import Gpu
 
 
 @pytest.mark.parametrize(
     ("capacity", "changes", "expected"),
     [
         (Capacity([8], 0), {}, (1, {"CPU": 8})),
+        (Capacity([8], 1, gpu=Gpu("the driver is too old")), {}, (1, {"CPU": 8})),
+        (Capacity([0, 8], 1, 8, "gpu", Gpu("the driver is too old")), {}, (1, {"CPU": 8})),
         (Capacity([2], 0), {"workers": 2}, (2, {"CPU": 1})),
         (Capacity([0, 4, 4], 0), {"workers": 3}, (3, {"CPU": 2})),
         (Capacity([32], 4), {}, (1, {"GPU": 1, "CPU": 1})),
@@ -34,7 +39,7 @@ from thinslice.config.recipe import load_recipe
     ],
 )
 def test_workers_fit_what_the_cluster_has_or_declares(capacity, changes, expected):
-    assert capacity.training(load_recipe("joint", changes)) == expected
+    assert capacity.training(load_recipe("joint", changes)) == expected[0] * [expected[1]]
 
 
 def test_a_request_that_can_never_be_met_is_refused_before_any_work(corpus, tmp_path):
@@ -68,8 +73,8 @@ def test_ray_and_mlflow_are_told_not_to_call_out():
 
 
 @pytest.mark.slow
-def test_a_job_on_a_started_cluster_whose_gpu_encodes_what_its_cpus_decode(corpus, tmp_path):
-    """The GPU is one in name only, so its stage runs on the CPU."""
+@pytest.mark.skipif(torch.cuda.is_available(), reason="the GPU must be one in name only")
+def test_a_job_on_a_started_cluster_whose_gpu_torch_cannot_use(corpus, tmp_path):
     port = free_port()
     with tempfile.TemporaryDirectory(prefix="ts-", dir="/tmp") as scratch:
         environment = os.environ | session.QUIET | session.EMBEDDED | session.embedded_environment(Path(scratch))
@@ -107,6 +112,63 @@ def test_a_job_on_a_started_cluster_whose_gpu_encodes_what_its_cpus_decode(corpu
     assert done.returncode == 0, done.stdout + done.stderr
     result = json.loads(next(line for line in done.stdout.splitlines() if line.startswith("{")))
     assert result["modalities"] == {"audio": 4} and "Hashing 4 files" in done.stdout
+    assert "torch cannot use the GPU" in done.stdout
+
+
+def test_a_cluster_with_another_ray_is_named_with_both_versions(monkeypatch):
+    import ray
+    from ray._private.utils import check_version_info
+
+    theirs = {"ray_version": "2.40.0", "python_version": "3.10.4"}
+    monkeypatch.setenv("RAY_ADDRESS", "127.0.0.1:9")
+    monkeypatch.setattr(ray, "is_initialized", lambda: False)
+    monkeypatch.setattr(ray, "init", lambda **_: check_version_info(theirs, "this node"))
+    with pytest.raises(Failure, match=f"runs Ray 2.40.0 on Python 3.10.4, but this is Ray {ray.__version__}"):
+        session.connect()
+
+
+def test_the_device_is_what_torch_can_use_unless_the_cpu_is_asked_for(model, corpus, home, tmp_path, monkeypatch):
+    clip = rows_of(corpus)[0]["file"]
+    monkeypatch.setattr(device, "local_gpu", lambda: Gpu("the driver is too old"))
+    status, _, err = cli("predict", clip, "--model", "joint/1", "--home", home, "--device", "gpu")
+    assert status == 2 and "the driver is too old" in err
+    expected = model.predict(clip)
+    monkeypatch.setattr(device, "local_gpu", lambda: Gpu("", 24))  # where there is none, any use of it fails
+    assert device.uses_gpu()
+    scores = thinslice.load("joint/1", home=home, device="cpu").predict(clip)
+    assert abs(scores["extraversion"][0] - expected["extraversion"][0]) < 0.03
+    small = write_csv(tmp_path / "cpu.csv", rows_of(corpus)[:30])
+    assert thinslice.evaluate(corpus, model=train_on_cpu(small, home), home=home, device="cpu")["clips"] == 70
+
+
+def train_on_cpu(table, home):
+    changes = SMALL | {"epochs": 0, "modalities": "audio", "device": "cpu"}
+    return thinslice.train(table, set=changes, name="on-cpu", home=home)["model"]
+
+
+@pytest.mark.parametrize(("gigabytes", "encoders"), [(4, 1), (12, 2), (24, 4), (80, 4)])
+def test_encoders_share_a_gpu_as_far_as_its_memory_goes(gigabytes, encoders):
+    assert Capacity([8], 1, gpu=Gpu("", gigabytes)).encoders_a_gpu == encoders
+
+
+def test_a_slurm_node_keeps_to_what_was_granted_and_is_quiet():
+    granted = {"SLURM_CPUS_ON_NODE": "8", "SLURM_JOB_NUM_NODES": "1"}
+    assert slurm.ray_resources(granted) == ["--num-cpus=8"]
+    for memory, cpus in (({"SLURM_MEM_PER_NODE": "32000"}, 8), ({"SLURM_MEM_PER_CPU": "1000"}, 3)):
+        values = [int(option.partition("=")[2]) for option in slurm.ray_resources(granted | memory)]
+        assert values[0] == cpus and sum(values[1:]) == (32000 if cpus == 8 else 8000) << 20
+    alone, several = (slurm.job_environment(granted | {"SLURM_JOB_NUM_NODES": nodes}) for nodes in "12")
+    assert alone["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] == "0" and "GLOO_SOCKET_IFNAME" not in several
+    assert several["RAY_AUTH_TOKEN"] != alone["RAY_AUTH_TOKEN"] and "127.0.0.1" in several["RAY_USAGE_STATS_REPORT_URL"]
+    assert several["CUDA_VISIBLE_DEVICES"] == "" and several["HF_HUB_OFFLINE"] == "1"
+
+
+def test_fetch_names_every_model_that_a_recipe_or_a_model_needs(model, home):
+    needed = {source.name for source in model.spec.sources.values()}
+    assert set(thinslice.fetch(set=SMALL, home=home)["models"]) == needed
+    assert set(thinslice.fetch(model="joint/1", home=home)["models"]) == needed
+    status, out, _ = cli("fetch", "--sweep", "gram", "--home", home)
+    assert status == 0 and "pyannote" in out and "whisper" not in out
 
 
 def test_jobs_are_executable():
@@ -122,7 +184,8 @@ def test_cluster_yaml_passes_rays_own_validation():
     config = prepare_config(yaml.safe_load((ROOT / "cluster.yaml").read_text()))
     validate_config(config)
     kinds, roles = config["available_node_types"], yaml.safe_load((ROOT / "deploy/roles.yaml").read_text())["Resources"]
-    profiles = {resource["Properties"].get("InstanceProfileName") for resource in roles.values()}
+    names = (own["Properties"]["InstanceProfileName"] for own in roles.values() if own["Type"].endswith("Profile"))
+    profiles = {name["Fn::Sub"].replace("${ClusterName}", config["cluster_name"]) for name in names}
     assert all(
         kind["node_config"]["IamInstanceProfile"]["Name"] in profiles and not kind.get("min_workers")
         for kind in kinds.values()

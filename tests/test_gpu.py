@@ -121,8 +121,6 @@ def test_frozen_encoders_give_a_cpus_features(monkeypatch):
 
     def features(device):
         monkeypatch.setattr(frozen, "best_device", lambda: torch.device(device))
-        for loader in (getattr(frozen, name) for name in dir(frozen)):
-            getattr(loader, "cache_clear", lambda: None)()
         rows = [Row(40.0, text="So I went to the shop, and it was shut. " * 9) for _ in range(4)]
         for extractor, row in zip(with_required(extractors.values()), rows, strict=True):
             extractor.extract(row, Clip(""), Recording(sound=sound, crops=crops))

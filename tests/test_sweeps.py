@@ -3,7 +3,7 @@ import pytest
 from support import TINY_GRAM, TINY_JOINT, rows_of, write_csv
 
 import thinslice
-from thinslice.cluster.search import LogSearcher
+from thinslice.cluster.search import LogSearcher, trials_at_once
 from thinslice.config.sweep import features_of, load_sweep
 from thinslice.corpus.reading import read_corpus
 from thinslice.runs.sweeps import SweepRuns
@@ -36,7 +36,7 @@ def test_optuna_with_asha_and_a_larger_budget_later(corpus, home):
 def test_progress_moves_with_each_epoch_of_a_running_trial(tmp_path):
     seen = []
     sweep = load_sweep("gram", {"trials": 2})
-    searcher = LogSearcher(sweep, TrialLog(str(tmp_path)), 0, lambda: seen.append(searcher.progress(10)))
+    searcher = LogSearcher(sweep, TrialLog(str(tmp_path)), 0, 2, lambda: seen.append(searcher.progress(10)))
     searcher.suggest("first")
     searcher.on_trial_result("first", {"epoch": 2, "r": float("nan")})
     searcher.on_trial_result("first", {"epoch": 5, "r": 0.25})
@@ -104,3 +104,18 @@ def test_a_sweeps_key_covers_its_splits_and_the_encoder_that_it_starts_from(corp
         len({key(rows, str(tmp_path / "s.yaml"), changes, {"audio": read_weights(own["bundle"])}) for own in encoders})
         == 2
     )
+
+
+def test_on_a_large_cluster_guided_trials_wait_for_results(tmp_path):
+    sweep, log = load_sweep("gram"), TrialLog(str(tmp_path))
+    at_once, guided = trials_at_once(sweep, 16)
+    searcher, running, known = LogSearcher(sweep, log, 0, guided, lambda: None), [], []
+    while len(searcher.done) < sweep.trials:
+        if len(running) < at_once and isinstance(searcher.suggest(name := str(len(known))), dict):
+            running.append(name)
+            known.append(len(searcher.done))
+        else:
+            searcher.on_trial_complete(running.pop(0))
+    assert known == [0] * 8 + list(range(5, 21))
+    assert trials_at_once(load_sweep("gram", {"trials": 0, "minutes": 5}), 16) == (16, 16)
+    assert trials_at_once(load_sweep("gram-table"), 16) == (16, 16)

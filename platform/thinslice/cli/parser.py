@@ -42,6 +42,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
         "type": _change,
         "help": "change one value, as in epochs=30; may be repeated",
     },
+    "--sweep": {"metavar": "NAME|FILE", "help": "a sweep, as `tune --config` takes it"},
     "--folds": {"metavar": "K", "type": int, "help": "cross-validate first; 0 for one held-out split"},
     "--name": {"help": "of the registered model (default: the corpus's)"},
     "--model": {"metavar": "M", "required": True, "help": "NAME (its champion), NAME@alias, NAME/3 or an MLflow URI"},
@@ -63,6 +64,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "--human-correlations": {"action": "store_true", "help": "make the traits correlate as the raters' do"},
     "--speaks-at": {"metavar": "TIME", "help": "a time at which the person to score speaks: 75 or 1:15"},
     "--each-person": {"action": "store_true", "help": "give a row for each person in a recording"},
+    "--device": {"choices": ["auto", "cpu", "gpu"], "help": "where to compute (default: a GPU, if torch can use it)"},
     "--champion": {"metavar": "NAME/3", "help": "move the champion alias to this version"},
     "--delete": {"metavar": "NAME/3", "help": "delete this version, and every copy of its weights"},
     "--undo": {"action": "store_true", "help": "take a forgotten person back"},
@@ -92,9 +94,10 @@ COMMANDS = {
     "pretrain": ("pretrain an encoder of the joint model", "corpus --modality --config --set --name"),
     "train": ("preprocess, train, evaluate and register", "corpus --config --set --folds --name --traits --scale"),
     "tune": ("run a sweep and register the winner", "corpus --config --set --name --traits --scale"),
-    "evaluate": ("test a registered model on a corpus", "corpus --model --traits --scale"),
-    "predict": ("score recordings", "paths --model --out --speaks-at --each-person --human-correlations"),
+    "evaluate": ("test a registered model on a corpus", "corpus --model --traits --scale --device"),
+    "predict": ("score recordings", "paths --model --out --speaks-at --each-person --human-correlations --device"),
     "models": ("list or delete versions, move the champion, or open MLflow's page", "name --champion --delete --ui"),
+    "fetch": ("fetch pretrained models, for machines without internet", "--config --sweep --model --set"),
     "forget": ("delete what is stored about one person", "person --yes --undo"),
 }
 
@@ -115,6 +118,8 @@ def parse(arguments: list[str], *, needs_corpus: bool = True) -> dict[str, Any]:
         )
         for name in (*names.split(), "--home", "--json"):
             changes: dict[str, Any] = {"help": CONFIGS[command]} if name == "--config" and command in CONFIGS else {}
+            if name == "--model" and command == "fetch":
+                changes["required"] = False
             if name == "corpus" and not needs_corpus:
                 changes["nargs"] = "?"
             own.add_argument(name, **ARGUMENTS[name] | changes)

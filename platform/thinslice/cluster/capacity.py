@@ -1,22 +1,39 @@
 """How many workers of which kind: what is asked for, against what the cluster has or declares."""
 
 import os
-import time
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import ray
-from ray.util.placement_group import placement_group, remove_placement_group
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from thinslice import files
 from thinslice.cluster.session import connect, is_embedded
+from thinslice.cluster.waiting import Bundle, live_nodes, wait_for
 from thinslice.config.recipe import Recipe, Resources
-from thinslice.errors import Failure, InputError
-from thinslice.progress import count, duration, say
-from thinslice.store.home import Home
+from thinslice.errors import InputError
+from thinslice.models.device import Gpu, local_gpu, no_gpu
+from thinslice.progress import count, say
+
+GIGABYTES_AN_ENCODER, MOST_ENCODERS_A_GPU = 5, 4
+
+_gpus: dict[str, Gpu] = {}  # by node. One that is gone stays, or its kind would be asked for again.
+
+
+def on_node(node: dict[str, Any], call: Callable[[], Any], **options: Any) -> Any:
+    """Start a `call` on a `node` that `live_nodes` gave, with Ray's `options` for a task, and return its reference."""
+    strategy = NodeAffinitySchedulingStrategy(node["NodeID"], soft=True)
+    return ray.remote(num_cpus=0, scheduling_strategy=strategy, **options)(lambda: call()).remote()
+
+
+def _tried_gpus(nodes: list[dict[str, Any]]) -> Gpu:
+    """The worst of them. Ray also counts Apple silicon, and cards whose driver is too old for this torch."""
+    new = [node for node in nodes if node["Resources"].get("GPU") and node["NodeID"] not in _gpus]
+    for node, gpu in zip(new, ray.get([on_node(node, local_gpu, max_calls=1) for node in new]), strict=True):
+        _gpus[node["NodeID"]] = gpu
+        if gpu.problem:
+            say(f"torch cannot use the GPU of {node['NodeManagerHostname']}: {gpu.problem}.")
+    return min(_gpus.values(), key=lambda gpu: gpu.gigabytes, default=Gpu(""))
 
 
 @dataclass(frozen=True)
@@ -27,30 +44,37 @@ class Capacity:
     gpus: int
     declared_workers: int = 0
     declared_device: str = ""
+    gpu: Gpu = Gpu("")
 
     @classmethod
-    def now(cls) -> "Capacity":
+    def now(cls, asked: Resources) -> "Capacity":
         connect()
-        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        declared = {} if is_embedded() else os.environ
+        nodes, declared = live_nodes(), {} if is_embedded() else os.environ
         return cls(
-            [int(node.get("CPU", 0)) for node in nodes],
-            int(sum(node.get("GPU", 0) for node in nodes)),
+            [int(node["Resources"].get("CPU", 0)) for node in nodes],
+            int(sum(node["Resources"].get("GPU", 0) for node in nodes)),
             int(declared.get("THINSLICE_MAX_WORKERS", 0)),
             declared.get("THINSLICE_DEVICE", ""),
+            Gpu("") if asked.device == "cpu" else _tried_gpus(nodes),
         )
 
     def uses_gpu(self, asked: Resources) -> bool:
-        possible = self.gpus > 0 or self.declared_device == "gpu"
-        if asked.device == "gpu" and not possible:
-            raise InputError("device=gpu was asked for, but there is no GPU here. Leave `device` out to use the CPUs.")
-        return possible and asked.device != "cpu"
+        """The one decision on the device, which each worker is told."""
+        problem = self.gpu.problem if self.gpus or self.declared_device == "gpu" else "Ray sees none"
+        if asked.device == "gpu" and problem:
+            raise no_gpu(problem)
+        return not problem and asked.device != "cpu"
+
+    @property
+    def encoders_a_gpu(self) -> int:
+        """An encoder takes one clip at a time, so several share a GPU to keep it busy."""
+        return max(1, min(MOST_ENCODERS_A_GPU, int(self.gpu.gigabytes // GIGABYTES_AN_ENCODER)))
 
     def most_workers(self, asked: Resources) -> int:
         return max(self.declared_workers, self.gpus if self.uses_gpu(asked) else sum(self.cpus))
 
-    def training(self, recipe: Recipe) -> tuple[int, dict[str, float]]:
-        """The number of training workers, and the resources of each."""
+    def training(self, recipe: Recipe) -> list[Bundle]:
+        """The resources of each training worker."""
         gpu = self.uses_gpu(recipe.resources)
         # More GPUs pay for themselves only with a hub encoder to fine-tune, and a few clips each in a step.
         heavy = any(own.encoder and not own.frozen for own in recipe.inputs.values())
@@ -58,9 +82,9 @@ class Capacity:
             recipe.resources, max(1, min(self.gpus * (gpu and heavy), recipe.training.batch_size // 8))
         )
         if gpu:
-            return workers, {"GPU": 1, "CPU": 1}
+            return [{"GPU": 1, "CPU": 1}] * workers
         fitting = (size for size in range(max(self.cpus), 1, -1) if sum(cpus // size for cpus in self.cpus) >= workers)
-        return workers, {"CPU": next(fitting, 1)}
+        return [{"CPU": next(fitting, 1)}] * workers
 
     def workers(self, asked: Resources, default: int = 0) -> int:
         gpu, most = self.uses_gpu(asked), self.most_workers(asked)
@@ -74,56 +98,16 @@ class Capacity:
         return workers
 
 
-def wait_for(bundles: list[dict[str, float]], minutes: float) -> None:
-    """Ask for resources, which makes a cluster grow, and say so while they are not there."""
-    if is_embedded():
-        return
-    group, started = placement_group(bundles), time.monotonic()
-    wanted = (
-        f"{count(len(bundles), 'worker')} with {', '.join(f'{size:g} {kind}' for kind, size in bundles[0].items())}"
-    )
-    try:
-        while not group.wait(min(15, 60 * minutes + 1)):
-            waited = time.monotonic() - started
-            if waited > 60 * minutes:
-                raise Failure(
-                    f"The cluster gave no {wanted} in {duration(waited)}. Run the command again, "
-                    "or raise 'wait_minutes'."
-                )
-            say(f"Waiting for {wanted}: {duration(waited)} so far, {minutes:g} min at most.")
-    finally:
-        remove_placement_group(group)
+def acquire(asked: Resources, plan: Callable[[Capacity], list[Bundle]]) -> tuple[Capacity, list[Bundle]]:
+    """Wait for the bundles that a `plan` wants, and plan anew with the nodes that came: their CPUs, and their GPUs.
 
-
-@dataclass(frozen=True)
-class Sentinel:
-    """A file that the driver has just written: a worker that cannot see it has another home."""
-
-    home: Home
-    place: str
-
-    def check(self) -> None:
-        if not files.exists(self.place):
-            raise InputError(
-                f"The worker on {ray.util.get_node_ip_address()} cannot see the home {self.home.root}. "
-                "Give a home that every node reaches: --home s3://BUCKET/PATH, or a folder on a shared disk."
-            )
-
-
-@contextmanager
-def sentinel(home: Home) -> Iterator[Sentinel]:
-    """Try it on the live nodes at once. Nodes that join later try it when they get work."""
-    marker = Sentinel(home, home.path(f".sentinel-{uuid.uuid4().hex}"))
-    files.delete_at_exit(marker.place)
-    files.write(marker.place, b"")
-    try:
-        if not is_embedded():
-            check = ray.remote(num_cpus=0)(Sentinel.check)
-            nodes = [node["NodeID"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
-            checks = [
-                check.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=True)) for node in nodes
-            ]
-            ray.get([task.remote(marker) for task in checks])
-        yield marker
-    finally:
-        files.delete(marker.place)
+    Args:
+        asked: The recipe's resources.
+        plan: Gives the bundles for a capacity.
+    """
+    bundles = plan(Capacity.now(asked))
+    while True:
+        wait_for(bundles, asked.wait_minutes)
+        capacity, before = Capacity.now(asked), bundles
+        if (bundles := plan(capacity)) == before:
+            return capacity, bundles

@@ -9,11 +9,14 @@ from typing import Any
 
 import ray
 import ray.data
+from ray.data._internal.execution.execution_callback import ExecutionCallback
 
-from thinslice.cluster.capacity import Capacity, Sentinel, sentinel, wait_for
+from thinslice.cluster.capacity import Capacity, acquire
 from thinslice.cluster.session import connect, own_error
+from thinslice.cluster.visibility import Sentinel, require_visible, sentinel
+from thinslice.cluster.waiting import Bundle, NodeWatch, live_nodes
 from thinslice.config.recipe import Resources
-from thinslice.errors import InputError
+from thinslice.models.device import limited_to
 from thinslice.store.hashes import try_hash
 from thinslice.store.home import Home
 from thinslice.store.jobs import T, Work
@@ -22,13 +25,21 @@ RETRIES = 4  # of a task whose worker or node died. Ray Data's own default is fo
 HASHES_A_TASK = 64
 
 
-def _whole(marker: Sentinel | None, item: Work[T]) -> T:
+def _check(marker: Sentinel | None, item: Work[Any]) -> None:
     if marker:
         marker.check()
-    return item.finish(item.decode())
+    for order in (order for order in item.orders if not order.clip.missing):
+        require_visible(order.clip.file)
+
+
+def _whole(marker: Sentinel | None, item: Work[T]) -> T:
+    _check(marker, item)
+    with limited_to("cpu"):
+        return item.finish(item.decode())
 
 
 def _decode(item: Work[Any]) -> tuple[Work[Any], list[Any]]:
+    _check(None, item)
     return item, list(item.decode())
 
 
@@ -55,6 +66,7 @@ def _apply(call: Callable[[Any], Any], row: dict[str, Any]) -> dict[str, Any]:
 def _dataset(items: Sequence[Any]) -> Any:
     context = ray.data.DataContext.get_current()
     context.enable_progress_bars = context.print_on_execution_start = context.enable_rich_progress_bars = False
+    context.execution_no_progress_timeout_s = -1  # a job of long recordings may take longer than its half hour
     # The keyword for retries is marked as deprecated, but nothing replaces it yet.
     warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
     connect()
@@ -62,7 +74,12 @@ def _dataset(items: Sequence[Any]) -> Any:
     return ray.data.from_items(rows, override_num_blocks=len(rows))
 
 
-def _results(dataset: Any) -> Iterator[tuple[int, Any]]:
+def _results(dataset: Any, watch: NodeWatch) -> Iterator[tuple[int, Any]]:
+    class Watching(ExecutionCallback):
+        def on_execution_step(self, executor: object) -> None:
+            watch.check()
+
+    dataset.context.custom_execution_callback_classes = [Watching]
     try:
         for batch in dataset.iter_batches(batch_size=None, prefetch_batches=0, batch_format="pyarrow"):
             yield from ((row["number"], pickle.loads(row["item"])) for row in batch.to_pylist())
@@ -74,39 +91,44 @@ def run_jobs(
     jobs: Sequence[Work[T]], resources: Resources, encoders: bool, home: Home | None = None
 ) -> Iterator[tuple[int, T]]:
     """Yield each job's number and result as it ends. CPUs decode; where there are `encoders` and GPUs, those encode."""
-    capacity = Capacity.now()
-    capacity.workers(resources)  # so that a request that can never be met is refused before hours of decoding
-    gpu = encoders and capacity.uses_gpu(resources)
-    wait_for([{"CPU": 1, "GPU": 1} if gpu else {"CPU": 1}], resources.wait_minutes)
+
+    def plan(capacity: Capacity) -> list[Bundle]:
+        capacity.workers(resources)  # so that a request that can never be met is refused before hours of decoding
+        return [{"CPU": 1, "GPU": 1} if encoders and capacity.uses_gpu(resources) else {"CPU": 1}]
+
+    capacity, [bundle] = acquire(resources, plan)
     try:
         with sentinel(home) if home else nullcontext() as marker:
-            if gpu:
-                pool = ray.data.ActorPoolStrategy(min_size=1, max_size=capacity.most_workers(resources))
+            if "GPU" in bundle:
+                sharing = capacity.encoders_a_gpu
                 dataset = _dataset(jobs).map(partial(_apply, _decode), num_cpus=1, max_retries=RETRIES)
-                arguments = [partial(_finish, marker)]
                 dataset = dataset.map(
-                    _Step, fn_constructor_args=arguments, compute=pool, num_gpus=1, max_task_retries=RETRIES
+                    _Step,
+                    fn_constructor_args=[partial(_finish, marker)],
+                    compute=ray.data.ActorPoolStrategy(min_size=1, max_size=sharing * capacity.most_workers(resources)),
+                    num_gpus=1 / sharing,
+                    max_task_retries=RETRIES,
                 )
             else:
                 dataset = _dataset(jobs).map(partial(_apply, partial(_whole, marker)), num_cpus=1, max_retries=RETRIES)
-            yield from _results(dataset)
+            yield from _results(dataset, NodeWatch(bundle, resources.wait_minutes))
     except ray.exceptions.RayError as error:
         raise own_error(error) from None
 
 
 def _hash_some(places: list[str]) -> list[str]:
-    hashes = list(map(try_hash, places))
-    if not any(hashes):
-        raise InputError(
-            f"The worker on {ray.util.get_node_ip_address()} cannot open {places[0]}. "
-            "Put the corpus where every node reaches it: on S3, or on a shared disk."
-        )
-    return hashes
+    for place in places:
+        require_visible(place)
+    return list(map(try_hash, places))
+
+
+def has_workers() -> bool:
+    connect()
+    return any(node["Resources"].get("CPU") for node in live_nodes())
 
 
 def hash_on_workers(resources: Resources, places: list[str]) -> list[str]:
-    connect()
-    wait_for([{"CPU": 1}], resources.wait_minutes)
     parts = [places[start : start + HASHES_A_TASK] for start in range(0, len(places), HASHES_A_TASK)]
-    done = dict(_results(_dataset(parts).map(partial(_apply, _hash_some), num_cpus=1, max_retries=RETRIES)))
+    dataset = _dataset(parts).map(partial(_apply, _hash_some), num_cpus=1, max_retries=RETRIES)
+    done = dict(_results(dataset, NodeWatch({"CPU": 1}, resources.wait_minutes)))
     return [value for number in range(len(parts)) for value in done[number]]

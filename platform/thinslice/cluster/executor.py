@@ -70,10 +70,11 @@ def run_jobs(
 def hash_files(asked: Resources, places: list[str]) -> list[str]:
     if is_embedded():
         return list(hash_here(places))
-    from thinslice.cluster.data import hash_on_workers
+    from thinslice.cluster.data import has_workers, hash_on_workers
 
     with stage(f"Hashing {count(len(places), 'file')}"):
-        return hash_on_workers(asked, places)
+        # The driver is done sooner than a node would have started, and a node that hashes may not suit what follows.
+        return hash_on_workers(asked, places) if has_workers() else list(hash_here(places))
 
 
 def prepare(corpus: Corpus, extractors: dict[str, Extractor], home: Home, asked: Resources) -> Dataset:

@@ -12,17 +12,26 @@ from thinslice.config.sweep import Sweep
 from thinslice.store.trials import FAILED, RUNNING, STOPPED, Trial, TrialLog
 
 RANDOM_FIRST = 8
+ROUNDS = 6  # the fewest in which a search's trials follow each other, so that later ones learn from earlier ones
+
+
+def trials_at_once(sweep: Sweep, room: int) -> tuple[int, int]:
+    """The most trials of a `sweep` that run at once where there is `room` for so many, and the same for guided ones."""
+    guided = int(min(room, max(2, sweep.most_trials / ROUNDS))) if sweep.search == "optuna" else room
+    return max(guided, min(room, RANDOM_FIRST)), guided
 
 
 class LogSearcher(Searcher):
-    def __init__(self, sweep: Sweep, log: TrialLog, seed: int, on_progress: Callable[[], None]) -> None:
+    def __init__(
+        self, sweep: Sweep, log: TrialLog, seed: int, guided_at_once: int, on_progress: Callable[[], None]
+    ) -> None:
         super().__init__("r", "max")
-        self.sweep, self.log, self.on_progress = sweep, log, on_progress
+        self.sweep, self.log, self.guided_at_once, self.on_progress = sweep, log, guided_at_once, on_progress
         trials = log.trials()
         self.unfinished = [trial for trial in trials if trial.status == RUNNING]
         self.done = [trial for trial in trials if trial.status != RUNNING]
         self.suggested = len(trials)
-        self.numbers: dict[str, int] = {}
+        self.numbers: dict[str, int] = {}  # of the trials that run
         self.running: dict[str, dict[str, Any]] = {}  # the latest result of each
         self.started = time.monotonic() - log.seconds_spent()
         self.study = _Study(sweep, seed * 100_003 + len(trials), self.done) if sweep.search == "optuna" else None
@@ -30,9 +39,11 @@ class LogSearcher(Searcher):
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in self.__dict__.items() if name != "on_progress"}
 
-    def suggest(self, trial_id: str) -> dict[str, int] | str:
+    def suggest(self, trial_id: str) -> dict[str, int] | str | None:
         if self.unfinished:
             trial = self.unfinished.pop(0)
+        elif RANDOM_FIRST <= self.suggested < self.sweep.most_trials and len(self.numbers) >= self.guided_at_once:
+            return None
         elif self.suggested < self.sweep.most_trials:
             point = self.study.ask(self.suggested) if self.study else self.sweep.grid()[self.suggested]
             trial = Trial(self.suggested, point)
@@ -48,7 +59,7 @@ class LogSearcher(Searcher):
         self.on_progress()
 
     def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
-        trial = self.log.read(self.numbers[trial_id])
+        trial = self.log.read(self.numbers.pop(trial_id))
         out_of_time = self.sweep.share_of_time(time.monotonic() - self.started) >= 1
         if trial.status == RUNNING and not out_of_time:  # a trial that time cut off goes on under a larger budget
             trial.status = FAILED if error else STOPPED
@@ -80,7 +91,9 @@ class _Study:
 
     def __init__(self, sweep: Sweep, seed: int, done: list[Trial]) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        sampler = optuna.samplers.TPESampler(n_startup_trials=RANDOM_FIRST, seed=seed % 2**32)
+        sampler = optuna.samplers.RandomSampler(seed % 2**32)
+        # The constant liar keeps trials that run at once from trying the same point.
+        self.guide = optuna.samplers.TPESampler(n_startup_trials=1, seed=seed % 2**32, constant_liar=True)
         self.study, self.asked = optuna.create_study(direction="maximize", sampler=sampler), dict[int, int]()
         self.choices = {key: values for key, values in sweep.space.items() if isinstance(values, list)}
         self.space = {key: _distribution(sweep, key) for key in sweep.space}
@@ -88,6 +101,8 @@ class _Study:
             self.tell(trial)
 
     def ask(self, number: int) -> dict[str, Any]:
+        if number >= RANDOM_FIRST:
+            self.study.sampler = self.guide
         self.asked[number] = (asked := self.study.ask(self.space)).number
         return {key: self.choices[key][own] if key in self.choices else own for key, own in asked.params.items()}
 

@@ -3,6 +3,7 @@
 import atexit
 import logging
 import os
+import re
 import secrets
 import signal
 import sys
@@ -47,6 +48,10 @@ def is_embedded() -> bool:
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
         return sys.modules["ray"].get_runtime_context().namespace == NAMESPACE
     return os.environ.get("RAY_ADDRESS", "local") in ("", "local")
+
+
+def usable_cpus() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def embedded_environment(scratch: Path) -> dict[str, str]:
@@ -102,6 +107,15 @@ def connect() -> None:
             raise Failure(
                 f"The Ray cluster at RAY_ADDRESS={os.environ['RAY_ADDRESS']} cannot be reached: {error}"
             ) from None
+        except RuntimeError as error:
+            if not (versions := re.findall(r"Ray: (\S+)\s+Python: (\S+)", str(error))):
+                raise
+            (theirs, their_python), (ours, our_python) = versions
+            raise Failure(
+                f"The cluster runs Ray {theirs} on Python {their_python}, but this is Ray {ours} on Python "
+                f"{our_python}, and they must match. Start the cluster from this environment, or install "
+                f"thinslice with ray=={theirs} under Python {their_python}."
+            ) from None
         return
     say("Starting Ray on this machine...")
     os.environ.update(EMBEDDED)
@@ -116,8 +130,8 @@ def connect() -> None:
     # Ray trains in a second thread, whose own malloc arena would ignore `tune_process`.
     workers = {"env_vars": {"HOME": str(Path.home()), "MALLOC_ARENA_MAX": "1"}}
     with _environment(embedded_environment(scratch) | {"TMPDIR": scratch_folder()}):
-        cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
-        limited = cpus if cpus != os.cpu_count() else None  # Ray heeds a container's limit, but not `taskset`
+        # Ray heeds a container's limit, but not `taskset`.
+        limited = usable_cpus() if usable_cpus() != os.cpu_count() else None
         ray.init(
             "local",
             num_cpus=limited,

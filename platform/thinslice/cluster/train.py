@@ -1,5 +1,6 @@
 """Carry out a run on Ray Train. Checkpoints are the loop's own, in the home, so a run resumes on any cluster."""
 
+import json
 import threading
 import time
 import uuid
@@ -12,14 +13,18 @@ from typing import Any
 import ray
 import ray.train
 import ray.train.collective
+from ray.experimental import internal_kv
 from ray.train.backend import Backend, BackendConfig
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
-from thinslice import files
-from thinslice.cluster.capacity import Capacity, Sentinel, sentinel, wait_for
+from thinslice import s3
+from thinslice.cluster.capacity import acquire
 from thinslice.cluster.session import is_embedded, own_error
+from thinslice.cluster.visibility import Sentinel, sentinel
+from thinslice.cluster.waiting import Bundle, wait_for
 from thinslice.cluster.worker import feature_memory, set_up_torch
 from thinslice.errors import Failure, InputError
+from thinslice.models.device import limited_to
 from thinslice.progress import Update, count, say
 from thinslice.runs.run import Run
 from thinslice.scratch import scratch_folder
@@ -43,17 +48,16 @@ def _backend(workers: int) -> BackendConfig:
     class LoopbackConfig(TorchConfig):
         backend_cls = _LoopbackBackend
 
-    return LoopbackConfig() if is_embedded() else TorchConfig(timeout_s=2 * files.RETRY_SECONDS + 600)
+    return LoopbackConfig() if is_embedded() else TorchConfig(timeout_s=2 * s3.RETRY_SECONDS + 600)
 
 
 @dataclass(frozen=True)
 class _Work:
     run: Any  # an object reference, so that it is serialised once
     marker: Sentinel
-    threads: float
-    gpu: bool
+    bundle: Bundle
     rendezvous: str  # a folder, on an embedded cluster
-    status: str  # where the first worker leaves its progress, or why it stopped
+    status: str  # a prefix in Ray's key-value store, for the first worker's progress and for why one stopped
 
 
 def _work(config: dict[str, _Work]) -> None:
@@ -65,61 +69,67 @@ def _work(config: dict[str, _Work]) -> None:
     work, context = config["work"], ray.train.get_context()
     run: Run = ray.get(work.run)
     rank, size, reported = context.get_world_rank(), context.get_world_size(), 0.0
-    set_up_torch(work.threads)
+    set_up_torch(work.bundle["CPU"])
+    gpu = "GPU" in work.bundle
     if work.rendezvous and size > 1:
         attempt = ray.train.collective.broadcast_from_rank_zero(uuid.uuid4().hex)
         dist.init_process_group(
-            "nccl" if work.gpu else "gloo", f"file://{work.rendezvous}/{attempt}", rank=rank, world_size=size
+            "nccl" if gpu else "gloo", f"file://{work.rendezvous}/{attempt}", rank=rank, world_size=size
         )
 
     def progress(share: float, detail: str) -> None:
         nonlocal reported
         if rank == 0 and time.monotonic() - reported > REPORT_EVERY_SECONDS:
-            files.write_json(work.status, {"share": share, "detail": detail})
+            internal_kv._internal_kv_put(f"{work.status}/progress", json.dumps([share, detail]))
             reported = time.monotonic()
 
-    work.marker.check()
     try:
+        work.marker.check()
         memory = feature_memory(run.recipe.resources, context.get_local_world_size())
-        carry_out(run, Examples(run.data.locations, memory), progress)
-    except (Failure, InputError) as error:  # another try would end the same way, so Ray Train must not restart
-        files.write_json(work.status, {"error": str(error), "input": isinstance(error, InputError)})
+        with limited_to("gpu" if gpu else "cpu"):
+            carry_out(run, Examples(run.data.locations, memory), progress)
+    except (Failure, InputError) as error:  # another try would end the same way, so there must be no restart
+        internal_kv._internal_kv_put(f"{work.status}/error", json.dumps([isinstance(error, InputError), str(error)]))
 
 
 def run_on_workers(run: Run, update: Update) -> None:
-    workers, resources = Capacity.now().training(run.recipe)
-    wait_for([resources] * workers, run.recipe.resources.wait_minutes)
-    gpu, scratch, status = "GPU" in resources, scratch_folder(), f"{run.folder}/status-{uuid.uuid4().hex}.json"
-    files.delete_at_exit(status)
-    say(
-        f"Training on {count(workers, 'worker')} with "
-        f"{'a GPU' if gpu else count(int(resources['CPU']), 'CPU')}{' each' * (workers > 1)}."
-    )
+    """Restarts are made here, because Ray Train's own wait for a lost node is silent and has no end."""
+    asked = run.recipe.resources
+    _, bundles = acquire(asked, lambda capacity: capacity.training(run.recipe))
+    each = "a GPU" if "GPU" in bundles[0] else count(int(bundles[0]["CPU"]), "CPU")
+    say(f"Training on {count(len(bundles), 'worker')} with {each}{' each' * (len(bundles) > 1)}.")
     try:
         with sentinel(run.home) as marker:
-            work = _Work(ray.put(run), marker, resources["CPU"], gpu, scratch if is_embedded() else "", status)
-            system, path = files.locate(scratch if is_embedded() else f"{run.folder}/ray")
-            trainer = DataParallelTrainer(
-                _work,
-                train_loop_config={"work": work},
-                backend_config=_backend(workers),
-                scaling_config=ray.train.ScalingConfig(
-                    num_workers=workers, use_gpu=gpu, resources_per_worker=resources
-                ),
-                run_config=ray.train.RunConfig(
-                    name=uuid.uuid4().hex,
-                    storage_path=path,
-                    storage_filesystem=system,
-                    failure_config=ray.train.FailureConfig(max_failures=1 if is_embedded() else RESTARTS),
-                ),
-            )
-            _watch(_in_the_background(trainer.fit), status, update)
+            rendezvous, status = scratch_folder() if is_embedded() else "", f"thinslice/{uuid.uuid4().hex}"
+            work = _Work(ray.put(run), marker, bundles[0], rendezvous, status)
+            for _ in range(1 if is_embedded() else RESTARTS):
+                with suppress(ray.train.TrainingFailedError):
+                    return _fit(work, len(bundles), update)
+                say("A worker was lost. Training goes on from its last checkpoint.")
+                wait_for(bundles, asked.wait_minutes)
+            _fit(work, len(bundles), update)
     except (ray.exceptions.RayError, ray.train.TrainingFailedError) as error:
         raise own_error(error) from None
     except KeyboardInterrupt:
         ray.shutdown()  # or the workers would train on in a notebook that lives on
         raise
-    files.delete(status)
+
+
+def _fit(work: _Work, workers: int, update: Update) -> None:
+    trainer = DataParallelTrainer(
+        _work,
+        train_loop_config={"work": work},
+        backend_config=_backend(workers),
+        scaling_config=ray.train.ScalingConfig(
+            num_workers=workers, use_gpu="GPU" in work.bundle, resources_per_worker=work.bundle
+        ),
+        run_config=ray.train.RunConfig(
+            name=uuid.uuid4().hex,
+            storage_path=scratch_folder(),  # only its controller writes there, on the driver's node
+            failure_config=ray.train.FailureConfig(controller_failure_limit=-1 if is_embedded() else 0),
+        ),
+    )
+    _watch(_in_the_background(trainer.fit), work.status, update)
 
 
 def _in_the_background(call: Callable[[], object]) -> Future[object]:
@@ -141,11 +151,11 @@ def _watch(running: Future[object], status: str, update: Update) -> None:
         with suppress(TimeoutError):
             running.exception(timeout=0.5)
         ended = running.done()
-        latest = files.read_json(status) if files.exists(status) else {}
-        if "error" in latest:
-            raise (InputError if latest["input"] else Failure)(latest["error"])
-        if latest:
-            update(latest["share"], latest["detail"])
+        if error := internal_kv._internal_kv_get(f"{status}/error"):
+            of_input, message = json.loads(error)
+            raise (InputError if of_input else Failure)(message)
+        if latest := internal_kv._internal_kv_get(f"{status}/progress"):
+            update(*json.loads(latest))
         if ended:
             running.result()
             return

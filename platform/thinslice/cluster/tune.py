@@ -12,12 +12,15 @@ import ray
 from ray import tune
 from ray.tune.schedulers import ASHAScheduler
 
-from thinslice import files
-from thinslice.cluster.capacity import Capacity, Sentinel, sentinel, wait_for
-from thinslice.cluster.search import LogSearcher
-from thinslice.cluster.session import is_embedded, own_error
+from thinslice.cluster.capacity import Capacity, acquire
+from thinslice.cluster.search import LogSearcher, trials_at_once
+from thinslice.cluster.session import own_error
+from thinslice.cluster.visibility import Sentinel, sentinel
+from thinslice.cluster.waiting import Bundle, NodeWatch
 from thinslice.cluster.worker import feature_memory, set_up_torch
+from thinslice.config.recipe import Device
 from thinslice.errors import Failure, InputError
+from thinslice.models.device import limited_to
 from thinslice.progress import Update
 from thinslice.runs.sweeps import SweepRuns
 from thinslice.scratch import scratch_folder
@@ -34,9 +37,23 @@ class _Shared:
     kept: Kept  # the features. Their arrays lie once on each node, in Ray's object store.
     log: TrialLog
     marker: Sentinel
+    device: Device
+
+
+class _Watching(tune.Callback):
+    def __init__(self, watch: NodeWatch) -> None:
+        self.watch = watch
+
+    def on_step_begin(self, iteration: int, trials: list[Any], **info: Any) -> None:
+        self.watch.check()
 
 
 def _trial(config: dict[str, int], shared: _Shared) -> None:
+    with limited_to(shared.device):
+        _run_trial(config["number"], shared)
+
+
+def _run_trial(number: int, shared: _Shared) -> None:
     import torch
 
     from thinslice.learners.learner import Progress
@@ -44,7 +61,7 @@ def _trial(config: dict[str, int], shared: _Shared) -> None:
 
     set_up_torch(1)
     shared.marker.check()
-    trial = shared.log.read(config["number"])
+    trial = shared.log.read(number)
 
     def note(history: list[dict[str, float]], epoch: float, scores: Any) -> None:
         trial.history, trial.r = history, next(entry["validation_r"] for entry in history if entry["epoch"] == epoch)
@@ -78,30 +95,34 @@ def _trial(config: dict[str, int], shared: _Shared) -> None:
 
 
 def run_sweep(runs: SweepRuns, update: Update) -> None:
-    sweep, log, capacity, recipes = runs.sweep, runs.log, Capacity.now(), runs.sweep.sample_recipes()
+    sweep, log, recipes = runs.sweep, runs.log, runs.sweep.sample_recipes()
     asked = recipes[0].resources
-    gpu = capacity.uses_gpu(asked)
-    resources = {"CPU": 1.0} | ({"GPU": 1 / sweep.trials_per_gpu} if gpu else {})
-    at_once = capacity.workers(asked, capacity.most_workers(asked)) * (sweep.trials_per_gpu if gpu else 1)
-    wait_for([resources], asked.wait_minutes)
+
+    def plan(capacity: Capacity) -> list[Bundle]:
+        capacity.workers(asked)
+        return [{"CPU": 1.0} | ({"GPU": 1 / sweep.trials_per_gpu} if capacity.uses_gpu(asked) else {})]
+
+    capacity, [resources] = acquire(asked, plan)
+    gpu = "GPU" in resources
+    room = capacity.workers(asked, capacity.most_workers(asked)) * (sweep.trials_per_gpu if gpu else 1)
+    at_once, guided = trials_at_once(sweep, room) if asked.workers == "auto" else (room, room)
     os.environ["TUNE_MAX_PENDING_TRIALS_PG"] = str(at_once)  # pending trials are what makes a cluster grow
     memory = min(feature_memory(asked), 0.6 * ray.cluster_resources()["object_store_memory"] / len(capacity.cpus))
     features = Examples([location for data in runs.datasets.values() for location in data.locations], memory)
     features.fill()
     longest, seed = max(recipe.training.epochs for recipe in recipes), recipes[0].training.seed
-    searcher: LogSearcher = LogSearcher(sweep, log, seed, lambda: update(*searcher.progress(longest)))
+    searcher: LogSearcher = LogSearcher(sweep, log, seed, guided, lambda: update(*searcher.progress(longest)))
     # A grid is asked for in order to see every point, so only a search stops trials early.
     scheduler = (
         ASHAScheduler("epoch", "r", "max", longest + 1, max(2, round(FIRST_CUT * longest)), KEPT_ONE_IN)
         if sweep.search == "optuna" and longest > 2
         else None
     )
-    system, path = files.locate(scratch_folder() if is_embedded() else f"{log.folder}/ray")
     try:
         # Even at `verbose=0`, Tune prints a line for a trial that reports no epoch.
         with sentinel(runs.home) as marker, warnings.catch_warnings(), redirect_stdout(io.StringIO()):
             warnings.simplefilter("ignore")
-            shared = _Shared(runs, features.kept, log, marker)
+            shared = _Shared(runs, features.kept, log, marker, "gpu" if gpu else "cpu")
             tune.Tuner(
                 tune.with_resources(
                     tune.with_parameters(_trial, shared=shared), tune.PlacementGroupFactory([resources])
@@ -116,8 +137,8 @@ def run_sweep(runs: SweepRuns, update: Update) -> None:
                 ),
                 run_config=tune.RunConfig(
                     name=uuid.uuid4().hex,
-                    storage_path=path,
-                    storage_filesystem=system,
+                    storage_path=scratch_folder(),  # trials leave nothing there
+                    callbacks=[_Watching(NodeWatch(resources, asked.wait_minutes))],
                     failure_config=tune.FailureConfig(max_failures=RESTARTS),
                     verbose=0,
                 ),

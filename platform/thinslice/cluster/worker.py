@@ -4,6 +4,7 @@ import sys
 
 import psutil
 
+from thinslice.cluster.session import usable_cpus
 from thinslice.config.recipe import Resources
 
 MEMORY_SHARE = 0.3
@@ -26,4 +27,4 @@ def set_up_torch(threads: float) -> None:
     from thinslice.models.hardware import tune_process
 
     tune_process()
-    torch.set_num_threads(max(1, int(threads)))
+    torch.set_num_threads(max(1, min(int(threads), usable_cpus())))

@@ -12,6 +12,7 @@ from thinslice.config.reading import as_changes, merge, read_config
 from thinslice.config.schema import Amount, Count, Positive, Several, Share, build, dump, validated
 from thinslice.errors import InputError
 
+Device = Literal["auto", "cpu", "gpu"]
 Modality = Literal["audio", "face", "text"]
 MODALITIES: tuple[Modality, ...] = ("audio", "face", "text")
 
@@ -126,11 +127,12 @@ class Resources:
     """`auto` does small work in this process, where Ray would take longer to start."""
     workers: Positive | Literal["auto"] = "auto"
     """Training workers, or trials at once."""
-    device: Literal["auto", "cpu", "gpu"] = "auto"
+    device: Device = "auto"
+    """`auto` takes a GPU if torch can use it."""
     memory_gb: Amount | Literal["auto"] = "auto"
     """Features that a worker keeps in memory; the rest is streamed from the shards."""
     wait_minutes: Amount = 20.0
-    """How long to wait for a cluster to grow."""
+    """How long to wait for a cluster to grow, or to replace a node."""
 
 
 @validated

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -16,34 +16,41 @@ from thinslice.models.hardware import any_length_attention, best_device, has_fas
 from thinslice.models.sources import Source
 
 GPU_BATCH = 64
+T = TypeVar("T")
+
+
+def _per_device(load: Callable[..., T]) -> Callable[..., T]:
+    """Keep what it loads, once for each device that is used."""
+    loaded = cache(lambda device, *arguments: load(*arguments))
+    return lambda *arguments: loaded(best_device(), *arguments)
 
 
 def _dtype() -> torch.dtype:
     return torch.bfloat16 if has_fast_bf16(best_device()) else torch.float32
 
 
-@cache
+@_per_device
 def _audio_model(source: Source) -> Any:
     """One copy of Whisper serves both as encoder and as transcriber."""
     return hub.pretrained(source, _dtype()).to(best_device())
 
 
-@cache
+@_per_device
 def audio_encoder(source: Source) -> nn.Module:
     return hub.audio_encoder(_audio_model(source)).to(best_device()).eval()
 
 
-@cache
+@_per_device
 def transcriber(source: Source) -> Transcriber:
     return Transcriber(_audio_model(source), source)
 
 
-@cache
+@_per_device
 def image_encoder(source: Source, pixels: int) -> nn.Module:
     return hub.ImageEncoder(source, pixels, _dtype()).to(best_device()).eval()
 
 
-@cache
+@_per_device
 def text_encoder(source: Source) -> hub.TextEncoder:
     return hub.TextEncoder(source, _dtype()).to(best_device()).eval()
 

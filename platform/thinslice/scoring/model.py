@@ -11,6 +11,7 @@ import numpy as np
 
 from thinslice.analysis.calibration import FEWEST_PEOPLE, GAP_AIM, HUMAN_GAP, Calibration
 from thinslice.analysis.heldout import set_name
+from thinslice.config.recipe import Device
 from thinslice.corpus.cells import READERS
 from thinslice.corpus.clips import WHOLE, Clip
 from thinslice.corpus.grids import is_frame
@@ -20,6 +21,7 @@ from thinslice.features.decoding import NO_FINDER, Decoded, Order, people_in
 from thinslice.features.extract import decode_all, encode, with_required
 from thinslice.features.extractor import Row, why_unusable
 from thinslice.learners.learner import State
+from thinslice.models.device import limited_to
 from thinslice.notes import Code, Note, worded
 from thinslice.progress import duration
 from thinslice.scoring.bundle import WEIGHTS, read_manifest, read_weights
@@ -43,8 +45,8 @@ class Score(NamedTuple):
 class Model:
     """A trained model. `thinslice.load` finds one by its name."""
 
-    def __init__(self, folder: str, name: str = "") -> None:
-        self.folder, self.name = folder, name or folder
+    def __init__(self, folder: str, name: str = "", device: Device = "auto") -> None:
+        self.folder, self.name, self.device = folder, name or folder, device
         self.manifest = read_manifest(folder, with_detector=True)
         self.spec = self.manifest.spec
         if not self.spec.traits:
@@ -55,7 +57,7 @@ class Model:
         return f"<thinslice model {self.name}: {', '.join(trait.column for trait in self.spec.traits)}>"
 
     def __reduce__(self) -> tuple[object, ...]:
-        return _unpickled, (self.folder, self.name)
+        return _unpickled, (self.folder, self.name, self.device)
 
     @cached_property
     def state(self) -> State:
@@ -121,18 +123,22 @@ class Model:
                 "Train with --folds 5."
             )
         for order, recording in zip(self.orders(clips), decoded, strict=True):
-            made = encode(order, recording)
-            rows = self._without_noise({name: made[own] for name, own in self.spec.extractors.items() if made})
-            if problem := order.clip.missing or why_unusable(rows):
-                yield Score(np.full((len(self.spec.traits), 3), np.nan), problem)
-                continue
-            example = {name: row for name, row in rows.items() if not row.problem}
-            calibration = self.manifest.calibrations[set_name(self.spec.extractors[name].modality for name in example)]
-            scores = self.spec.learner.predict(self.state, [example])[0].clip(0, 1)
-            seconds, found = max(row.seconds for row in rows.values()), next(iter(rows.values())).speaks_at
-            notes = (*self._clip_notes(rows), *self._calibration_notes(calibration, human, seconds))
-            values = np.stack(calibration.apply(scores, human, seconds), axis=1)
-            yield Score(values, "", notes, found, round(seconds, 1))
+            with limited_to(self.device):
+                score = self._score(order, recording, human)
+            yield score
+
+    def _score(self, order: Order, recording: Decoded, human: bool) -> Score:
+        made = encode(order, recording)
+        rows = self._without_noise({name: made[own] for name, own in self.spec.extractors.items() if made})
+        if problem := order.clip.missing or why_unusable(rows):
+            return Score(np.full((len(self.spec.traits), 3), np.nan), problem)
+        example = {name: row for name, row in rows.items() if not row.problem}
+        calibration = self.manifest.calibrations[set_name(self.spec.extractors[name].modality for name in example)]
+        scores = self.spec.learner.predict(self.state, [example])[0].clip(0, 1)
+        seconds, found = max(row.seconds for row in rows.values()), next(iter(rows.values())).speaks_at
+        notes = (*self._clip_notes(rows), *self._calibration_notes(calibration, human, seconds))
+        values = np.stack(calibration.apply(scores, human, seconds), axis=1)
+        return Score(values, "", notes, found, round(seconds, 1))
 
     def table(self, clips: Sequence[Clip], scores: Iterable[Score]) -> "pandas.DataFrame":
         """A row for each of the `clips`, with its `scores` on the corpus's scale, then its table's columns."""
@@ -219,5 +225,5 @@ class ScoringJob:
 
 
 @cache
-def _unpickled(folder: str, name: str) -> Model:
-    return Model(folder, name)
+def _unpickled(folder: str, name: str, device: Device) -> Model:
+    return Model(folder, name, device)

@@ -4,11 +4,14 @@ from collections.abc import Sequence
 from functools import partial
 
 from thinslice.cluster import executor
-from thinslice.config.recipe import Resources
+from thinslice.cluster.session import is_embedded
+from thinslice.config.recipe import Device, Resources
 from thinslice.corpus.grids import TableSource
 from thinslice.corpus.reading import Scale
 from thinslice.files import Place
+from thinslice.models.device import limited_to
 from thinslice.progress import count, say, stage
+from thinslice.registry.access import check_access
 from thinslice.registry.publishing import open_registry
 from thinslice.registry.runs import log_run
 from thinslice.reports.report import Context, logged_metrics, model_card, write_report
@@ -29,6 +32,7 @@ def evaluate(
     home: Place | None = None,
     traits: Sequence[str] = (),
     scale: Scale | None = None,
+    device: Device = "auto",
 ) -> Evaluated:
     """Test a model on a corpus, less the clips that it was trained on.
 
@@ -38,14 +42,20 @@ def evaluate(
         home: For features, runs and models. By default THINSLICE_HOME, or the user's data folder.
         traits: Label columns beyond the Big Five, `hexaco_*` and `interview`.
         scale: The lowest and highest label, if those are not 0 and 1.
+        device: `cpu` or `gpu`. By default a GPU, if torch can use it.
     """
-    place, scorer, asked = Home.at(home), load(model, home=home), Resources()
+    place, scorer, asked = (
+        Home.at(home),
+        load(model, home=home, device=device if is_embedded() else "auto"),
+        Resources(device=device),
+    )
     manifest, prepare = (
         scorer.manifest,
         partial(executor.prepare, extractors=scorer.spec.extractors, home=place, asked=asked),
     )
     say(f"Using {scorer.name}.")
-    with erasing_again(place):
+    check_access(place)
+    with erasing_again(place), limited_to(device):
         clips = read_matching(corpus, traits, scale, scorer)
         data, trained = unseen_data(clips, scorer, place, partial(executor.hash_files, asked), prepare)
         key = run_key(["evaluate", manifest.run], data)

@@ -11,6 +11,7 @@ from thinslice.corpus.unrated import unlabelled_corpus
 from thinslice.features.catalog import check_options
 from thinslice.files import Place
 from thinslice.learners.catalog import check_learner
+from thinslice.models.device import limited_to
 from thinslice.reports.results import Preprocessed
 from thinslice.reports.summaries import Checked, summarise
 from thinslice.store.dataset import without_forgotten_names
@@ -67,7 +68,7 @@ def preprocess(
     from thinslice.runs.planning import extractors_for
 
     recipe, place, clips = load_recipe(os.fspath(config), set), Home.at(home), unlabelled_corpus(corpus)
-    with erasing_again(place):
+    with erasing_again(place), limited_to(recipe.resources.device):
         data = prepare(clips, extractors_for(clips, recipe, place), place, recipe.resources)
         data.say_rejects()
         return write_listing(data, place)

@@ -4,7 +4,9 @@ import os
 from typing import Any
 
 from thinslice import files
+from thinslice.config.recipe import Device
 from thinslice.files import Place
+from thinslice.models.device import check_device
 from thinslice.progress import say
 from thinslice.registry.references import look_up
 from thinslice.scoring.bundle import is_bundle
@@ -26,14 +28,16 @@ def locate_model(reference: str, home: Home) -> tuple[str, str]:
         return bundle_folder(registry, version), str(version)
 
 
-def load(model: Place, *, home: Place | None = None) -> Model:
+def load(model: Place, *, home: Place | None = None, device: Device = "auto") -> Model:
     """Load a model, whose `predict` scores recordings.
 
     Args:
         model: `NAME` (its champion), `NAME@alias`, `NAME/3`, an MLflow URI, or the folder of a bundle.
         home: For features, runs and models. By default THINSLICE_HOME, or the user's data folder.
+        device: `cpu` or `gpu`. By default a GPU, if torch can use it.
     """
-    loaded = Model(*locate_model(os.fspath(model), Home.at(home)))
+    check_device(device)
+    loaded = Model(*locate_model(os.fspath(model), Home.at(home)), device)
     if loaded.manifest.thinslice == "0.1.0":
         say(
             f"{loaded.name} is from release 0.1.0, and scores all of a recording. "
@@ -65,8 +69,8 @@ def models(
         if delete:
             say(deleting.delete_version(registry, delete))
         if champion:
-            with registry.locked():
-                chosen = versions.find(registry, champion)
+            chosen = versions.find(registry, champion)
+            with registry.locked(chosen.name):
                 versions.set_alias(registry, chosen)
             say(f"{chosen} is now the champion.")
         if ui and registry.uri.startswith("http"):

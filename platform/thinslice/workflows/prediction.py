@@ -6,7 +6,7 @@ from typing import Any
 
 from thinslice import files
 from thinslice.cluster.session import is_embedded
-from thinslice.config.recipe import Resources
+from thinslice.config.recipe import Device, Resources
 from thinslice.corpus.export import check_destination, write_table
 from thinslice.corpus.unrated import clips_to_score
 from thinslice.files import Place
@@ -27,17 +27,19 @@ def predict(
     speaks_at: float | str | None = None,
     each_person: bool = False,
     home: Place | None = None,
+    device: Device = "auto",
 ) -> dict[str, Any]:
-    """The command: `load(model, home=home).predict(paths, ...)` with a progress bar, saved to `out`."""
+    """The command: `load(model, home=home, device=device).predict(paths, ...)` with a progress bar, saved to `out`."""
     clips, target = clips_to_score(paths), files.absolute(out) if out else ""
     if target:
         check_destination(target, [files.absolute(path) for path in paths])
-    scorer, scores = load(model, home=home), {}
+    elsewhere = device == "gpu" and not is_embedded()  # a cluster's head need not have a GPU
+    scorer, scores = load(model, home=home, device="auto" if elsewhere else device), {}
     say(f"Using {scorer.name}.")
     with stage("Finding the people") if each_person else nullcontext():
         clips = scorer.people(clips, speaks_at, each_person)
     with stage(f"Scoring {count(len(clips), 'clip')}") as update:
-        if len(clips) < (MANY if is_embedded() else MANY_ON_A_CLUSTER):
+        if len(clips) < (MANY if is_embedded() else MANY_ON_A_CLUSTER) and not elsewhere:
             coming = enumerate(scorer.score(clips, scorer.decode(clips), human_correlations))
         else:
             from thinslice.cluster.data import run_jobs
@@ -46,7 +48,8 @@ def predict(
                 ScoringJob(scorer, clips[n : n + CLIPS_A_JOB], human_correlations)
                 for n in range(0, len(clips), CLIPS_A_JOB)
             ]
-            coming = (pair for n, own in run_jobs(jobs, Resources(), True) for pair in enumerate(own, n * CLIPS_A_JOB))  # type: ignore[assignment]
+            done = run_jobs(jobs, Resources(device=device), True)
+            coming = (pair for n, own in done for pair in enumerate(own, n * CLIPS_A_JOB))  # type: ignore[assignment]
         for position, score in coming:
             scores[position] = score
             update(len(scores) / len(clips), count(len(scores), "clip"))

@@ -8,6 +8,8 @@ from thinslice.cluster import executor
 from thinslice.corpus.grids import TableSource
 from thinslice.corpus.unrated import unlabelled_corpus
 from thinslice.files import Place
+from thinslice.models.device import limited_to
+from thinslice.registry.access import check_access
 from thinslice.registry.registering import register
 from thinslice.reports.results import Pretrained
 from thinslice.runs import planning
@@ -43,7 +45,8 @@ def pretrain(
         unlabelled_corpus(corpus),
     )
     name = check_model_name(name or f"{planning.model_name(None, clips)}-{modality}")
-    with erasing_again(place):
+    check_access(place, name)
+    with erasing_again(place), limited_to(recipe.resources.device):
         run = pretraining_run(
             training_set(with_classes(clips) if modality == "face" else clips, recipe, place), recipe, place
         )

@@ -12,7 +12,9 @@ from thinslice.corpus.clips import Corpus
 from thinslice.corpus.grids import TableSource
 from thinslice.corpus.reading import Scale, read_corpus
 from thinslice.files import Place
+from thinslice.models.device import limited_to
 from thinslice.progress import say, stage
+from thinslice.registry.access import check_access
 from thinslice.reports.report import logged_metrics, run_context, write_report
 from thinslice.reports.results import Trained
 from thinslice.reports.standings import Standings
@@ -55,8 +57,9 @@ def train(
     clips, place = read_corpus(corpus, traits, scale), Home.at(home)
     planning.check_trainable(clips, recipe)
     name = planning.model_name(name, clips)
+    check_access(place, name)
     starts = planning.starting_weights(recipe, lambda model: locate_model(model, place)[0])
-    with erasing_again(place):
+    with erasing_again(place), limited_to(recipe.resources.device):
         return finish(planning.make_run(training_set(clips, recipe, place), recipe, place, starts), name)
 
 

@@ -9,6 +9,8 @@ from thinslice.config.sweep import load_sweep
 from thinslice.corpus.grids import TableSource
 from thinslice.corpus.reading import Scale, read_corpus
 from thinslice.files import Place
+from thinslice.models.device import limited_to
+from thinslice.registry.access import check_access
 from thinslice.registry.publishing import open_registry
 from thinslice.registry.sweeps import log_sweep
 from thinslice.reports.results import Tuned
@@ -45,10 +47,11 @@ def tune(
     sweep, place, clips = load_sweep(os.fspath(config), set), Home.at(home), read_corpus(corpus, traits, scale)
     planning.check_trainable(clips, *sweep.sample_recipes())
     name, recipes = planning.model_name(name, clips), distinct_features(sweep)
+    check_access(place, name)
     starts = {
         key: planning.starting_weights(own, lambda model: locate_model(model, place)[0]) for key, own in recipes.items()
     }
-    with erasing_again(place):
+    with erasing_again(place), limited_to(sweep.sample_recipes()[0].resources.device):
         runs = SweepRuns(sweep, place, {key: training_set(clips, own, place) for key, own in recipes.items()}, starts)
         found = standings(runs, executor.search(runs))
         result = finish(runs.at(found.winner.point), name, found)

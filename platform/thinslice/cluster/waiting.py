@@ -1,0 +1,94 @@
+"""Waiting for nodes: visibly, with the autoscaler's reason, and for `wait_minutes` at most."""
+
+import re
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray.util.placement_group import placement_group, remove_placement_group
+
+from thinslice.cluster.session import is_embedded
+from thinslice.errors import Failure
+from thinslice.progress import count, duration, say
+
+Bundle = dict[str, float]  # one worker's resources
+
+SAY_EVERY_SECONDS, LOOK_EVERY_SECONDS = 15, 2
+REFUSAL = re.compile(r"(?:Failed to launch \S+ node\S* of type \S+ (?!with request)|No available node types).*")
+LOG_TAIL = 1 << 18
+
+
+def live_nodes() -> list[dict[str, Any]]:
+    return [node for node in ray.nodes() if node["Alive"]]
+
+
+def _autoscaler_log() -> Path:
+    """Only this log has a cloud's own words. It lies on the head, where submitted jobs run."""
+    head = next(node for node in live_nodes() if "node:__internal_head__" in node["Resources"])
+    return Path(head["ObjectStoreSocketName"]).parents[1] / "logs" / "monitor.log"
+
+
+class _Wait:
+    def __init__(self, bundles: list[Bundle], minutes: float) -> None:
+        sizes = ", ".join(f"{size:g} {kind}" for kind, size in bundles[0].items())
+        self.wanted, self.minutes = f"{count(len(bundles), 'worker')} with {sizes}", minutes
+        self.remedy = "Use `device=cpu`, or other nodes" if "GPU" in bundles[0] else "Use other nodes"
+        self.started = self.said = time.monotonic()
+        self.log, self.log_start = _autoscaler_log(), 0
+        with suppress(OSError):
+            self.log_start = self.log.stat().st_size
+
+    def _refusal(self) -> str:
+        with suppress(OSError, IndexError), self.log.open(errors="replace") as log:
+            log.seek(max(self.log_start, self.log.stat().st_size - LOG_TAIL))
+            return f" The autoscaler says: {REFUSAL.findall(log.read())[-1][:400].rstrip('. ')}."
+        return ""
+
+    def go_on(self) -> None:
+        """Call it while the workers are lacking."""
+        waited = time.monotonic() - self.started
+        if waited > 60 * self.minutes:
+            refusal = self._refusal()
+            remedy = f"{self.remedy}, or mend that" if refusal else "See `ray status`, or raise 'wait_minutes'"
+            raise Failure(
+                f"The cluster gave no {self.wanted} in {duration(waited)}.{refusal} {remedy}. "
+                "The same command goes on from what is stored."
+            )
+        if time.monotonic() - self.said > SAY_EVERY_SECONDS:
+            say(f"Waiting for {self.wanted}: {duration(waited)} so far, {self.minutes:g} min at most.{self._refusal()}")
+            self.said = time.monotonic()
+
+
+def wait_for(bundles: list[Bundle], minutes: float) -> None:
+    """Ask for `bundles`, which makes a cluster grow, and wait up to `minutes` for them."""
+    if is_embedded():
+        return
+    wait, group = _Wait(bundles, minutes), placement_group(bundles)
+    try:
+        while not group.wait(LOOK_EVERY_SECONDS):
+            wait.go_on()
+    finally:
+        remove_placement_group(group)
+
+
+@dataclass
+class NodeWatch:
+    """For work that goes on while any node can hold its `bundle`. Ray Data and Ray Tune would wait for ever."""
+
+    bundle: Bundle
+    minutes: float
+    looked: float = 0.0
+    wait: _Wait | None = None
+
+    def check(self) -> None:
+        if time.monotonic() - self.looked < LOOK_EVERY_SECONDS:
+            return
+        self.looked, needs = time.monotonic(), self.bundle.items()
+        if any(all(node["Resources"].get(kind, 0) >= size for kind, size in needs) for node in live_nodes()):
+            self.wait = None
+        else:
+            self.wait = self.wait or _Wait([self.bundle], self.minutes)
+            self.wait.go_on()
