@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 UV := .tools/uv/bin/uv
+DRILLS ?= failures scaling aws slurm
 
-.PHONY: install demo test test-slow lint servers drill test-gpu benchmark wheel
+.PHONY: install demo test test-slow test-oldest lint servers drill test-gpu benchmark wheel constraints
 
 install: .venv/installed
 
@@ -10,9 +11,9 @@ $(UV):
 	$(PYTHON) -m venv .tools/uv
 	.tools/uv/bin/pip install --quiet uv==0.14.0
 
-.venv/installed: pyproject.toml | $(UV)
+.venv/installed: pyproject.toml constraints.txt | $(UV)
 	$(UV) venv --quiet --allow-existing --python $(PYTHON) .venv
-	$(UV) pip install --quiet --compile-bytecode --python $(BIN)/python --editable '.[dev]'
+	$(UV) pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
 demo: install
@@ -30,9 +31,21 @@ servers: .tools/servers/bin/weed
 .tools/servers/bin/weed:
 	micromamba create --quiet --yes --prefix $(CURDIR)/.tools/servers --channel conda-forge seaweedfs postgresql
 
-# Needs root and iproute2. Its namespaces have no route out, and every process in them ends with it.
+# Needs root, iproute2, slurm-wlm and munge. Its namespaces have no route out, and their processes end with them.
 drill: install servers
-	unshare --net --pid --fork --kill-child --mount-proc $(BIN)/pytest tests/drill/drill.py $(ARGS)
+	$(BIN)/thinslice fetch --set face_model=cascade --set modalities=audio --set audio.encoder=openai/whisper-tiny
+	set -e; for drill in $(DRILLS); do \
+	unshare --net --uts --pid --fork --kill-child --mount-proc $(BIN)/pytest tests/drill/$$drill.py $(ARGS); done
+
+# All tests, with the lowest versions that pyproject.toml allows.
+test-oldest: | $(UV)
+	$(UV) venv --quiet --clear --python $(PYTHON) .tools/oldest
+	$(UV) pip install --quiet --compile-bytecode --python .tools/oldest --resolution lowest-direct --editable '.[dev]'
+	.tools/oldest/bin/pytest -n 2 --dist loadgroup $(ARGS)
+
+# Pins what is missing from constraints.txt. With ARGS=--upgrade, it moves all to the newest that is allowed.
+constraints: | $(UV)
+	$(UV) pip compile --quiet --universal --extra dev --no-annotate --no-header -o constraints.txt pyproject.toml $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .
@@ -53,7 +66,7 @@ wheel: | $(UV)
 	$(UV) build --quiet --out-dir dist
 	set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \
 	$(UV) venv --quiet --python $(PYTHON) $$scratch/venv; \
-	$(UV) pip install --quiet --compile-bytecode --python $$scratch/venv/bin/python dist/thinslice-*.whl; \
+	$(UV) pip install --quiet --compile-bytecode --python $$scratch/venv/bin/python --constraint constraints.txt dist/thinslice-*.whl; \
 	cd $$scratch; export THINSLICE_HOME=$$scratch/home; \
 	venv/bin/thinslice demo --set face_model=cascade; \
 	venv/bin/thinslice predict home/demo-*/clips/generated-000-0.mp4 --model demo
