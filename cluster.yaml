@@ -1,6 +1,6 @@
 # A cluster on AWS for `ray up`. Run it from this folder; docs/clusters.md has the steps.
 # Replace YOUR-BUCKET below, and create the two roles first with deploy/roles.yaml.
-cluster_name: thinslice
+cluster_name: thinslice  # another one also goes into both IamInstanceProfile names, and to roles.yaml as ClusterName
 max_workers: 16
 idle_timeout_minutes: 5
 auth_mode: token
@@ -44,7 +44,7 @@ available_node_types:
       <<: *machine
       InstanceType: g6.2xlarge
       IamInstanceProfile: {Name: thinslice-worker}
-      InstanceMarketOptions: {MarketType: spot}
+      InstanceMarketOptions: {MarketType: spot}  # delete this line for on-demand GPUs. Either kind needs a quota.
 
 # Only the project goes up, never recordings that lie beside it.
 file_mounts:
@@ -53,6 +53,7 @@ file_mounts:
   ~/thinslice/jobs: jobs
   ~/thinslice/deploy: deploy
   ~/thinslice/pyproject.toml: pyproject.toml
+  ~/thinslice/constraints.txt: constraints.txt
   ~/thinslice/README.md: README.md
   ~/thinslice/Makefile: Makefile
 rsync_exclude: ["**/__pycache__"]
@@ -60,6 +61,7 @@ rsync_exclude: ["**/__pycache__"]
 setup_commands:
   - bash ~/thinslice/deploy/set-up-node.sh
   # Nodes that are not running yet show nothing, so the home, the device and the most training workers are declared.
+  # With THINSLICE_DEVICE=cpu, no GPU node is asked for.
   - >-
     echo 'export THINSLICE_HOME=s3://YOUR-BUCKET/home THINSLICE_DEVICE=gpu THINSLICE_MAX_WORKERS=8
     RAY_USAGE_STATS_ENABLED=0 PATH=~/thinslice/.venv/bin:$PATH' > ~/thinslice/environment

@@ -3,6 +3,7 @@ Description: The roles of thinslice's cluster.yaml. Workers reach one bucket; th
 
 Parameters:
   Bucket: {Type: String}
+  ClusterName: {Type: String, Default: thinslice, Description: As in cluster.yaml. The profiles are named after it.}
 
 Resources:
   BucketAccess:
@@ -48,7 +49,7 @@ Resources:
               - Effect: Allow
                 Action: [ec2:CreateTags, ec2:TerminateInstances]
                 Resource: "*"
-                Condition: {StringEquals: {ec2:ResourceTag/ray-cluster-name: thinslice}}
+                Condition: {StringEquals: {ec2:ResourceTag/ray-cluster-name: {Ref: ClusterName}}}
               - Effect: Allow
                 Action: iam:PassRole
                 Resource: {Fn::GetAtt: [WorkerRole, Arn]}
@@ -62,8 +63,8 @@ Resources:
 
   WorkerProfile:
     Type: AWS::IAM::InstanceProfile
-    Properties: {InstanceProfileName: thinslice-worker, Roles: [{Ref: WorkerRole}]}
+    Properties: {InstanceProfileName: {Fn::Sub: "${ClusterName}-worker"}, Roles: [{Ref: WorkerRole}]}
 
   HeadProfile:
     Type: AWS::IAM::InstanceProfile
-    Properties: {InstanceProfileName: thinslice-head, Roles: [{Ref: HeadRole}]}
+    Properties: {InstanceProfileName: {Fn::Sub: "${ClusterName}-head"}, Roles: [{Ref: HeadRole}]}
