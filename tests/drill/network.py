@@ -1,5 +1,6 @@
 """A head and two workers, each in a network namespace of its own, with a /tmp and a home folder of its own."""
 
+import json
 import os
 import signal
 import subprocess
@@ -18,6 +19,13 @@ HEAD = "10.77.0.10"
 
 def run(*command, **options):
     return subprocess.run(list(map(str, command)), check=True, capture_output=True, text=True, **options).stdout
+
+
+def result_of(job):
+    """What a job that must succeed gave as JSON, and all that it printed."""
+    out = job.communicate(timeout=900)[0]
+    assert job.returncode == 0, out
+    return json.loads(next(line for line in out.splitlines() if line.startswith("{"))), out
 
 
 def make_bridge():

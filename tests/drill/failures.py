@@ -15,7 +15,7 @@ import pandas
 import pytest
 import requests
 import safetensors.numpy
-from network import GATEWAY, Node, make_bridge, run
+from network import GATEWAY, Node, make_bridge, result_of, run
 from servers import PATH, Server, keys_under, start_s3, upload
 from support import DATA, TINY_GRAM, generate, settings, wait_until
 
@@ -107,12 +107,6 @@ class Cluster:
         return self.read(result["bundle"].removeprefix("s3://bucket/") + "/weights.safetensors")
 
 
-def result_of(job):
-    out = job.communicate(timeout=900)[0]
-    assert job.returncode == 0, out
-    return json.loads(next(line for line in out.splitlines() if line.startswith("{")))
-
-
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     return Cluster(tmp_path_factory.mktemp("drill"))  # its processes end with the drill's namespace
@@ -120,7 +114,7 @@ def cluster(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def unbroken(cluster):
-    return result_of(cluster.submit("train_joint", "unbroken", CORPUS, *RECIPE, "--name", "drill"))
+    return result_of(cluster.submit("train_joint", "unbroken", CORPUS, *RECIPE, "--name", "drill"))[0]
 
 
 def test_training_across_two_nodes_gives_a_champion_that_scores_in_a_fresh_process(cluster, unbroken):
@@ -128,7 +122,7 @@ def test_training_across_two_nodes_gives_a_champion_that_scores_in_a_fresh_proce
     video = next(DATA.glob("first-impressions/clips/*.mp4"), "s3://bucket/corpus/clips/generated-000-0.mp4")
     out = cluster.workers[0].run("thinslice", "predict", video, "--model", "drill", "--json")
     assert unbroken["metrics"]["extraversion"]["r"] > 0.5 and json.loads(out)["predictions"][0]["problem"] == ""
-    folder = result_of(cluster.submit("predict", "unbroken", "s3://bucket/corpus/clips", "--model", "drill"))
+    folder = result_of(cluster.submit("predict", "unbroken", "s3://bucket/corpus/clips", "--model", "drill"))[0]
     assert len({row["file"] for row in folder["predictions"] if not row["problem"]}) == CLIPS
 
 
@@ -152,7 +146,7 @@ def test_preprocessing_survives_its_driver_and_a_node(cluster):
     before, job = len(cluster.keys("decoding/features", ".parquet")), cluster.submit(*arguments)
     wait_until(lambda: len(cluster.keys("decoding/features", ".parquet")) > before + 2)
     assert cluster.workers[1].kill() and job.poll() is None
-    result = result_of(job)
+    result = result_of(job)[0]
     cluster.bring_up(cluster.workers[1])
     assert 0 < result["computed"] < result["clips"] == CLIPS
     cluster.assert_every_clip_once("decoding")
@@ -180,7 +174,7 @@ def test_training_survives_a_worker_its_driver_s3_and_mlflow(cluster, unbroken):
     assert any(line.startswith("Registering") for line in iter(job.stdout.readline, ""))
     time.sleep(AWAY_SECONDS)
     cluster.mlflow.start()
-    assert cluster.weights(result_of(job)) == cluster.weights(unbroken)
+    assert cluster.weights(result_of(job)[0]) == cluster.weights(unbroken)
     cluster.assert_every_clip_once("broken")
 
 
@@ -188,7 +182,7 @@ def test_a_run_resumes_on_another_number_of_workers(cluster, unbroken):
     job = cluster.submit("train_joint", "resized", CORPUS, *RECIPE)
     wait_until(lambda: cluster.epoch("resized") >= 10, 400)
     cluster.kill_driver(job, "train_joint")
-    result = result_of(cluster.submit("train_joint", "resized", CORPUS, *RECIPE, "--set", "workers=1"))
+    result = result_of(cluster.submit("train_joint", "resized", CORPUS, *RECIPE, "--set", "workers=1"))[0]
     first = [
         json.loads(cluster.read(own["bundle"].removeprefix("s3://bucket/") + "/model.json"))["history"][:10]
         for own in (result, unbroken)
@@ -202,7 +196,7 @@ def test_a_sweep_survives_its_driver(cluster, unbroken):
     job = cluster.submit(*arguments)
     wait_until(lambda: cluster.keys("unbroken/runs", "trials/00003"), 400)
     cluster.kill_driver(job, "tune")
-    result, client = result_of(cluster.submit(*arguments)), mlflow.MlflowClient(TRACKING)
+    result, client = result_of(cluster.submit(*arguments))[0], mlflow.MlflowClient(TRACKING)
     own = client.get_run(result["run_id"])
     children = client.search_runs([own.info.experiment_id], f"tags.`mlflow.parentRunId` = '{own.data.tags['sweep']}'")
     assert len(children) == len(result["trials"]) == 6 and not any(
