@@ -215,7 +215,7 @@ def hour(options, folder):
             speaker += [who] * count + [-1]
     made.write_sound(folder / "hour.wav", np.concatenate(parts))
     result = thinslice.preprocess(folder, config="paper-gram")
-    rows = pandas.read_parquet(result["features"]["logmel"]).set_index("key")
+    rows = pandas.read_parquet(result["features"]["mfcc"]).set_index("key")
     taken = (
         activity(*rows.times[pandas.read_csv(result["list"], dtype=str).audio_key[0]].reshape(-1, 2).T, 3700)[:, 0] > 0
     )
