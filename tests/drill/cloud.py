@@ -47,6 +47,7 @@ class Cloud(AutoscalingCluster):
         steps = ("initialization", "setup", "head_setup", "worker_setup", "head_start_ray", "worker_start_ray")
         return {f"{step}_commands": [] for step in steps} | {
             "file_mounts": {},
+            "cluster_synced_files": [],
             "cluster_name": "drill",
             "max_workers": 4,
             "idle_timeout_minutes": 0.15,

@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -62,13 +63,13 @@ class _Wait:
             self.said = time.monotonic()
 
 
-def wait_for(bundles: list[Bundle], minutes: float) -> None:
-    """Ask for `bundles`, which makes a cluster grow, and wait up to `minutes` for them."""
+def wait_for(bundles: list[Bundle], minutes: float, enough: Callable[[], bool] = lambda: False) -> None:
+    """Ask for `bundles`, which makes a cluster grow, and wait up to `minutes` for them, or for `enough`."""
     if is_embedded():
         return
     wait, group = _Wait(bundles, minutes), placement_group(bundles)
     try:
-        while not group.wait(LOOK_EVERY_SECONDS):
+        while not (group.wait(LOOK_EVERY_SECONDS) or enough()):
             wait.go_on()
     finally:
         remove_placement_group(group)
@@ -76,19 +77,21 @@ def wait_for(bundles: list[Bundle], minutes: float) -> None:
 
 @dataclass
 class NodeWatch:
-    """For work that goes on while any node can hold its `bundle`. Ray Data and Ray Tune would wait for ever."""
+    """For work that goes on while any node can hold its `bundle`.
+
+    Without such a node, Ray Data and Ray Tune wait for ever, and Ray Data does not even ask for another.
+    """
 
     bundle: Bundle
     minutes: float
     looked: float = 0.0
-    wait: _Wait | None = None
+
+    def _has_node(self) -> bool:
+        needs = self.bundle.items()
+        return any(all(node["Resources"].get(kind, 0) >= size for kind, size in needs) for node in live_nodes())
 
     def check(self) -> None:
-        if time.monotonic() - self.looked < LOOK_EVERY_SECONDS:
-            return
-        self.looked, needs = time.monotonic(), self.bundle.items()
-        if any(all(node["Resources"].get(kind, 0) >= size for kind, size in needs) for node in live_nodes()):
-            self.wait = None
-        else:
-            self.wait = self.wait or _Wait([self.bundle], self.minutes)
-            self.wait.go_on()
+        if time.monotonic() - self.looked > LOOK_EVERY_SECONDS:
+            self.looked = time.monotonic()
+            if not self._has_node():
+                wait_for([self.bundle], self.minutes, self._has_node)
