@@ -51,16 +51,21 @@ def _delete(folder: Path) -> None:
 def _clean_up(folder: Path, wait: bool) -> None:
     with open(folder / LOCK, "r+b") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-        import psutil
-
-        ended = []
-        for process in psutil.process_iter():
-            with suppress(psutil.Error):
-                if process.pid != os.getpid() and process.environ().get("TMPDIR") == str(folder):
-                    process.kill()
-                    ended.append(process)
-        psutil.wait_procs(ended, 2)
+        end_processes(str(folder))
         _delete(folder)
+
+
+def end_processes(folder: str) -> None:
+    """Kill the other processes that were started with this `folder` as TMPDIR."""
+    import psutil
+
+    ended = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.pid != os.getpid() and process.environ().get("TMPDIR") == folder:
+                process.kill()
+                ended.append(process)
+    psutil.wait_procs(ended, 2)
 
 
 if __name__ == "__main__" and not os.fork():  # so that its owner has no child to wait for

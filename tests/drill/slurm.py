@@ -128,8 +128,8 @@ def test_two_nodes_train_within_their_grant_keep_others_out_and_go_on_after_the_
 
     run("scontrol", "update", f"JobId={job}", "TimeLimit=2")  # so that the signal before the limit is due
     site.wait(job, lambda: "The time limit is near" in site.output(job) and site.state(job) == "PENDING")
-    site.assert_nothing_is_left()
     run("scontrol", "update", f"JobId={job}", "TimeLimit=60")
+    site.assert_nothing_is_left()
     result = site.result(job)
     assert (
         "goes on from its last checkpoint" in site.output(job)

@@ -18,10 +18,12 @@ from pathlib import Path
 from thinslice.cluster.session import EMBEDDED, embedded_environment
 from thinslice.errors import Failure, InputError
 from thinslice.progress import count, say
+from thinslice.scratch import end_processes
 
 MEGABYTES_A_CPU, DRIVER_MEGABYTES = 2000, 2000  # a preprocessing task holds its own encoders
 OBJECT_STORE_SHARE = 0.2
-START_SECONDS, MOST_REQUEUES = 300, 20
+START_SECONDS, END_SECONDS = 300, 12  # Slurm kills what is left of a job after 30 s, by default
+MOST_REQUEUES = 20
 NETWORK_SETTINGS = ("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME")
 
 
@@ -71,15 +73,12 @@ def run_node(head: str, address: str, folder: str) -> int:
     try:
         environment = os.environ | embedded_environment(Path(folder)) | {"TMPDIR": folder}
         command = ["ray", "start", "--block", *role, *ports, *ray_resources(os.environ)]
-        with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as ray:
-            try:
-                output = ray.communicate()[0]
-            finally:
-                ray.terminate()
+        output = subprocess.run(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT).stdout
         say(f"Ray has stopped on {socket.gethostname()}:\n{output.decode(errors='replace')[-2000:]}")
         return 1
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        end_processes(folder)
         shutil.rmtree(folder, ignore_errors=True)
 
 
@@ -120,25 +119,28 @@ def run_job(job: list[str]) -> int:
     say(f"Starting Ray on {count(nodes, 'node')}...")
     srun = ["srun", "--quiet", "--export=ALL", f"--nodes={nodes}", f"--ntasks={nodes}", "--ntasks-per-node=1"]
     node = [sys.executable, "-m", __spec__.name, "--node", os.environ["SLURMD_NODENAME"], address, folder]
-    with subprocess.Popen([*srun, "--whole", *node], env=environment, stdin=subprocess.DEVNULL) as step:
-        try:
-            threads = {"OMP_NUM_THREADS": os.environ["SLURM_CPUS_ON_NODE"]}
-            environment = threads | environment | {"RAY_ADDRESS": address, "RAY_TMPDIR": folder}
-            _wait_for_nodes(step, environment)
-            with subprocess.Popen([sys.executable, *job], env=environment) as driver:
-                return driver.wait()
-        finally:
-            signal.signal(signal.SIGTERM, signal.SIG_IGN)
-            _end(step)
-
-
-def _end(step: "subprocess.Popen[bytes]") -> None:
-    """`srun` answers SIGTERM by killing its tasks, which could then not delete their folders."""
-    if step.poll() is None:
-        subprocess.run(["scancel", "--signal=TERM", os.environ["SLURM_JOB_ID"]], capture_output=True)
-    with suppress(subprocess.TimeoutExpired):
-        step.wait(30)
-    step.kill()
+    started = [step := subprocess.Popen([*srun, "--whole", *node], env=environment, stdin=subprocess.DEVNULL)]
+    environment = {"OMP_NUM_THREADS": os.environ["SLURM_CPUS_ON_NODE"]} | environment
+    environment |= {"RAY_ADDRESS": address, "RAY_TMPDIR": folder}
+    ended_by_slurm = False
+    try:
+        _wait_for_nodes(step, environment)
+        os.mkdir(temporary := f"{folder}/driver")
+        started.append(subprocess.Popen([sys.executable, *job], env=environment | {"TMPDIR": temporary}))
+        return started[-1].wait()
+    except KeyboardInterrupt:
+        ended_by_slurm = True  # which has told the other processes too
+        raise
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        if not ended_by_slurm:  # `srun` would answer SIGTERM by killing the nodes, which must delete their folders
+            subprocess.run(["scancel", "--signal=TERM", os.environ["SLURM_JOB_ID"]], capture_output=True)
+        for process in started:
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(END_SECONDS)
+            process.kill()
+        end_processes(f"{folder}/driver")
+        shutil.rmtree(folder, ignore_errors=True)  # the driver logs there, and may outlive its node
 
 
 def main(arguments: list[str]) -> int:

@@ -55,7 +55,7 @@ class _Wait:
             refusal = self._refusal()
             remedy = f"{self.remedy}, or mend that" if refusal else "See `ray status`, or raise 'wait_minutes'"
             raise Failure(
-                f"The cluster gave no {self.wanted} in {duration(waited)}.{refusal} {remedy}. "
+                f"The cluster gave no {self.wanted.removeprefix('1 ')} in {duration(waited)}.{refusal} {remedy}. "
                 "The same command goes on from what is stored."
             )
         if time.monotonic() - self.said > SAY_EVERY_SECONDS:
