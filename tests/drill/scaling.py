@@ -134,7 +134,6 @@ def test_requests_grow_with_shards_and_not_with_clips_or_seconds(account, tmp_pa
         account.s3.requests.clear()
         result_of(account.submit("jobs/train_joint.py", corpus, *GRAM, home=name))
         counts[name] = len(account.s3.requests), account.count(f"{name}/features", ".parquet")
-        Path(f"/tmp/requests-{name}.txt").write_text("\n".join(account.s3.requests))
     print(f"Requests and shards, for {CLIPS} clips and {8 * CLIPS}: {counts}")
     (few, few_shards), (many, many_shards) = counts.values()
     assert many - few <= 4 * (many_shards - few_shards) + many_shards

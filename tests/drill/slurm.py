@@ -111,9 +111,10 @@ def site():
 
 
 def test_two_nodes_train_within_their_grant_keep_others_out_and_go_on_after_the_time_limit(site):
-    changes = settings({"workers": 2, "epochs": 150, "patience": 0})
+    changes = settings({"workers": 2, "epochs": 60, "patience": 0})
     job = site.submit("--nodes=2", "jobs/train_joint.py", site.corpus, *GRAM, *changes, "--name", "study")
     site.wait(job, lambda: list(site.disk.glob("home/runs/*/work/*/choose.safetensors")))
+    next(site.nodes[1].processes("RayTrainWorker")).suspend()  # so that the time limit comes first
 
     for node in site.nodes:
         [raylet] = (own for own in node.processes("raylet/raylet"))
@@ -135,6 +136,7 @@ def test_two_nodes_train_within_their_grant_keep_others_out_and_go_on_after_the_
         "goes on from its last checkpoint" in site.output(job)
         and site.output(job).count("Preprocessing 60 clips...") == 1
     )
+    assert "CANCELLED" not in site.output(job).partition("goes on from its last checkpoint")[2]
     assert result["model"] == "study/1" and result["metrics"]["extraversion"]["r"] > 0.5
     site.assert_nothing_is_left()
 

@@ -10,6 +10,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -56,7 +57,7 @@ def job_environment(given: Mapping[str, str]) -> dict[str, str]:
 
 
 def run_node(head: str, address: str, folder: str) -> int:
-    """Run Ray until the step is ended.
+    """Run Ray until the standard input ends, or Slurm ends the job.
 
     Args:
         head: The name of the node that is Ray's head.
@@ -71,15 +72,24 @@ def run_node(head: str, address: str, folder: str) -> int:
     ports = ["--min-worker-port=0", "--max-worker-port=0", "--dashboard-agent-listen-port=0"]
     os.mkdir(folder, 0o700)
     try:
+        threading.Thread(target=_end_with_input, daemon=True).start()
         environment = os.environ | embedded_environment(Path(folder)) | {"TMPDIR": folder}
         command = ["ray", "start", "--block", *role, *ports, *ray_resources(os.environ)]
-        output = subprocess.run(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT).stdout
+        output = subprocess.run(
+            command, env=environment, input=b"", stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+        ).stdout
         say(f"Ray has stopped on {socket.gethostname()}:\n{output.decode(errors='replace')[-2000:]}")
         return 1
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         end_processes(folder)
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def _end_with_input() -> None:
+    """`srun` answers a signal by killing its tasks, which could then not delete their folders."""
+    os.read(sys.stdin.fileno(), 1)
+    os.kill(os.getpid(), signal.SIGTERM)
 
 
 def _wait_for_nodes(step: "subprocess.Popen[bytes]", environment: Mapping[str, str]) -> None:
@@ -119,25 +129,19 @@ def run_job(job: list[str]) -> int:
     say(f"Starting Ray on {count(nodes, 'node')}...")
     srun = ["srun", "--quiet", "--export=ALL", f"--nodes={nodes}", f"--ntasks={nodes}", "--ntasks-per-node=1"]
     node = [sys.executable, "-m", __spec__.name, "--node", os.environ["SLURMD_NODENAME"], address, folder]
-    started = [step := subprocess.Popen([*srun, "--whole", *node], env=environment, stdin=subprocess.DEVNULL)]
+    started = [step := subprocess.Popen([*srun, "--whole", *node], env=environment, stdin=subprocess.PIPE)]
     environment = {"OMP_NUM_THREADS": os.environ["SLURM_CPUS_ON_NODE"]} | environment
     environment |= {"RAY_ADDRESS": address, "RAY_TMPDIR": folder}
-    ended_by_slurm = False
     try:
         _wait_for_nodes(step, environment)
         os.mkdir(temporary := f"{folder}/driver")
         started.append(subprocess.Popen([sys.executable, *job], env=environment | {"TMPDIR": temporary}))
         return started[-1].wait()
-    except KeyboardInterrupt:
-        ended_by_slurm = True  # which has told the other processes too
-        raise
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        if not ended_by_slurm:  # `srun` would answer SIGTERM by killing the nodes, which must delete their folders
-            subprocess.run(["scancel", "--signal=TERM", os.environ["SLURM_JOB_ID"]], capture_output=True)
         for process in started:
             with suppress(subprocess.TimeoutExpired):
-                process.wait(END_SECONDS)
+                process.communicate(timeout=END_SECONDS)  # which closes its input
             process.kill()
         end_processes(f"{folder}/driver")
         shutil.rmtree(folder, ignore_errors=True)  # the driver logs there, and may outlive its node
