@@ -78,17 +78,19 @@ def calls(corpus, tmp_path):
     ]
 
 
-def test_features_of_a_folder_and_of_a_shared_file_go_too(calls, tmp_path):
+@pytest.mark.parametrize("find_person", [True, False])
+def test_features_of_a_folder_and_of_a_shared_file_go_too(calls, tmp_path, find_person):
+    gram = GRAM | {"set": {"find_person": find_person}}
     home, table = tmp_path / "home", write_csv(tmp_path / "t.csv", calls)
-    listed = [thinslice.preprocess(source, home=home, **GRAM) for source in (table, tmp_path / "calls")]
+    listed = [thinslice.preprocess(source, home=home, **gram) for source in (table, tmp_path / "calls")]
     rows = {n: feature_bytes(home, keys_of(listed[0], f"{n}-file") | keys_of(listed[1], f"{n}-file")) for n in (0, 2)}
     assert list(map(len, rows.values())) == [3, 2]
     thinslice.forget("Cy", home=home)
     assert traces(home, [*rows[2], "2-file", ",Cy,"]) == [] != traces(home, rows[0])
-    assert thinslice.preprocess(tmp_path / "calls", home=home, **GRAM)["clips"] == 1
+    assert thinslice.preprocess(tmp_path / "calls", home=home, **gram)["clips"] == 1
     thinslice.forget("Bo", home=home)
     assert traces(home, [*rows[0], ",Bo,"]) == []
-    assert [row["person"] for row in read_csv(thinslice.preprocess(table, home=home, **GRAM)["list"])] == ["Ada"]
+    assert [row["person"] for row in read_csv(thinslice.preprocess(table, home=home, **gram)["list"])] == ["Ada"]
 
 
 def test_a_clip_that_was_filed_under_the_wrong_person_stays_with_its_owner(corpus, tmp_path):

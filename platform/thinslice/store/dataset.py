@@ -139,7 +139,8 @@ def identify(
         {one for person in forgotten for one in getattr(person, kind)} for kind in ("clips", "files")
     )
     kept, rejects, gone, extractors = {}, [], [], with_required(extractors)
-    modalities, detector = {own.modality for own in extractors}, detector_of(extractors).name
+    # The key of the voices is filed even where they are not looked for, since it shows which clips share a sound.
+    modalities, detector = {"voices", *(own.modality for own in extractors)}, detector_of(extractors).name
     for position, clip in enumerate(corpus.clips):
         if clip.missing or not {clip.file, clip.audio_file} <= hashes.keys():
             rejects.append(_reject(clip, clip.missing or "the file cannot be opened"))

@@ -41,7 +41,10 @@ class Erasure:
         }
         clips = person.clips | unnamed
         untraceable = any(log[clip].from_format_1 for clip in person.clips - whole)
-        return cls(person.mark, clips, {key for clip in clips for key in log[clip].keys}, untraceable)
+        keys = {key for clip in clips for key in log[clip].keys}
+        # A clip that shares a row has the same sound or picture, so its other rows may hold the person too.
+        sharing = {key for known in log.values() if not keys.isdisjoint(known.keys) for key in known.keys}
+        return cls(person.mark, clips, sharing, untraceable)
 
     def has_row(self, key: str, entry: Entry) -> bool:
         return entry.clip in self.clips or key in self.keys or (self.untraceable and entry.format == 1)
