@@ -21,7 +21,7 @@ def talk(tmp_path):
 
 
 def test_a_score_is_that_of_the_persons_own_speech(model, talk, tmp_path):
-    alone = np.concatenate([speech(5, seed, **ANNA) for seed in (1, 3)])
+    alone = np.concatenate([speech(5, 1, **ANNA), tone(0.1), speech(5, 3, **ANNA)])
     padded = 0.1 * np.concatenate([tone(20), alone, tone(5)])
     table = model.predict([wav(tmp_path, alone), wav(tmp_path, padded), talk])
     np.testing.assert_allclose(table["extraversion"], table["extraversion"][0], atol=0.02)
