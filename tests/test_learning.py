@@ -93,7 +93,8 @@ def test_an_effect_in_the_last_minute_of_twenty_is_found(home, tmp_path):
                 "extraversion": level,
             }
         )
-    run = run_of(write_csv(tmp_path / "t.csv", rows), home, "joint", SMALL | {"modalities": "audio", "epochs": 1})
+    changes = SMALL | {"modalities": "audio", "epochs": 1, "find_person": False}  # each pitch would be another person
+    run = run_of(write_csv(tmp_path / "t.csv", rows), home, "joint", changes)
     assert r_by_trait(run)["extraversion"] > 0.6
 
 
@@ -108,7 +109,7 @@ def test_hub_encoders_can_be_fine_tuned(corpus, home, tmp_path):
     scores = model.predict(table).set_index("file")
     assert scores.loc[expected["file"], "openness"] == pytest.approx(float(expected["openness"]), abs=1e-5)
     assert {name: len(source.revision) for name, source in model.spec.sources.items()} == dict.fromkeys(
-        ("audio", "face", "text", "speech"), 40
+        ("audio", "face", "text", "speech", "voices"), 40
     )
     tuned = model.state["network"].encoders["audio"].front.encoder.encoder.conv1.weight
     assert not tuned.equal(pretrained(model.spec.sources["audio"]).encoder.conv1.weight)
