@@ -35,7 +35,7 @@ def clips_of(home, folders):
 
 @pytest.mark.slow
 def test_forget(trained, corpus, home, tmp_path, monkeypatch):
-    own = shutil.copytree(home, tmp_path / "home")
+    own = shutil.copytree(home, tmp_path / "home", ignore=shutil.ignore_patterns("registries-used"))  # other tests'
     rows = feature_bytes(own, keys_of(thinslice.preprocess(corpus, set=SMALL, home=own), "generated-007"))
     transcripts = [row["transcript"] for row in read_csv(corpus) if row["person"] == "generated-007"]
     marks = [*rows, *transcripts, "generated-007"]

@@ -55,7 +55,7 @@ def log_in(server, tmp_path, monkeypatch):
     return log_in
 
 
-def test_two_users_share_models_but_not_homes(server, log_in, table, tmp_path):
+def test_two_users_share_models_but_not_homes(server, log_in, table, tmp_path, monkeypatch):
     client = log_in("anna")
     first = thinslice.train(table, name="annas", **RECIPE)
     client.set_registered_model_tag("annas", f"{PREFIX}killed", time.time() - 600)
@@ -79,6 +79,9 @@ def test_two_users_share_models_but_not_homes(server, log_in, table, tmp_path):
     held_out = Path(second["report"]).with_name("predictions.csv").read_text()
     person = next(row["person"] for row in rows_of(table) if row["person"] in held_out)
     with pytest.raises(thinslice.Failure, match="as one who may change them"):
+        thinslice.forget(person)
+    monkeypatch.delenv("MLFLOW_TRACKING_URI")
+    with pytest.raises(thinslice.Failure, match=f"has also logged reports to {server[0]}"):
         thinslice.forget(person)
     assert {first["run_id"]} == {path.parents[1].name for path in traces(server[1] / "mlartifacts", [person])}
 

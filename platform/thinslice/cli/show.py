@@ -1,5 +1,6 @@
 """Each command's result, for a person to read."""
 
+import os
 import shlex
 import sys
 from collections.abc import Callable
@@ -194,7 +195,8 @@ def models(result: Result, options: Result) -> None:
     ]
     _table(rows)
     _line("Each r is from its own held-out clips, so two may not compare." if rows else "No model is registered yet.")
-    _line(f"For MLflow's own tools: export MLFLOW_TRACKING_URI={shlex.quote(result['registry'])}")
+    if not any(map(os.environ.get, ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI"))):
+        _line(f"For MLflow's own tools: export MLFLOW_TRACKING_URI={shlex.quote(result['registry'])}")
 
 
 def fetch(result: Result, options: Result) -> None:

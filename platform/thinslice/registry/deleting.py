@@ -6,6 +6,7 @@ from thinslice import files
 from thinslice.errors import InputError
 from thinslice.registry import runs
 from thinslice.registry.connection import Connection
+from thinslice.registry.elsewhere import other_registries
 from thinslice.registry.markers import StoredModel, stored_models
 from thinslice.registry.references import BUNDLE, parse_reference
 from thinslice.registry.versions import aliases_of, names, store_aliases, versions_of
@@ -31,7 +32,12 @@ def delete_version(connection: Connection, reference: str) -> str:
         if before:
             store_aliases(connection, name, aliases_of(connection, name))
     lost = [f"{name}@{alias}" for alias, number in before.items() if number == model.number]
-    return f"{name}/{which} is deleted." + (f" {' and '.join(lost)} went with it." if lost else "")
+    words = f"{name}/{which} is deleted." + (f" {' and '.join(lost)} went with it." if lost else "")
+    if others := other_registries(home):
+        words += (
+            f" This home has also used {' and '.join(others)}: with that in MLFLOW_TRACKING_URI, delete it there too."
+        )
+    return words
 
 
 def purge(connection: Connection, model: StoredModel) -> None:

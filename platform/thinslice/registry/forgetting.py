@@ -5,8 +5,10 @@ from contextlib import suppress
 
 from thinslice import files
 from thinslice.errors import Damaged, Failure
+from thinslice.progress import say
 from thinslice.registry import runs
 from thinslice.registry.connection import connect
+from thinslice.registry.elsewhere import other_registries
 from thinslice.registry.experiments import may_write
 from thinslice.registry.markers import stored_models
 from thinslice.registry.publishing import open_registry
@@ -53,3 +55,11 @@ def erase_from_server(home: Home, erasure: Erasure) -> None:
                 places = files.listing(copy)
                 if sum(erase_from_report(one, lambda record: record.get("clip") in erasure.clips) for one in places):
                     runs.upload(registry, run_id, copy)
+    if servers := [uri for uri in other_registries(home) if uri.startswith("http")]:
+        message = (
+            f"The home is clean, but it has also logged reports to {' and '.join(servers)}. "
+            "Run the command again with that in MLFLOW_TRACKING_URI."
+        )
+        if registry.database:
+            raise Failure(message)
+        say(message)

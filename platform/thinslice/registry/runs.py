@@ -13,6 +13,7 @@ from mlflow.entities import Metric, Param, ViewType
 
 from thinslice import files
 from thinslice.registry.connection import Connection, every_page
+from thinslice.registry.elsewhere import note_use
 from thinslice.registry.experiments import may_write
 from thinslice.scratch import scratch_folder
 
@@ -110,6 +111,7 @@ def log_run(
         run = _open_run(connection, key, name)
         _log_values(connection, run, params, metrics, history)
     if folder:
+        note_use(connection)
         log_folder(connection, run, folder)
     if parent:
         connection.client.set_tag(run.info.run_id, "mlflow.parentRunId", parent)
