@@ -176,6 +176,15 @@ def test_a_listing_past_a_thousand_keys_and_a_changed_object(s3):
     assert stamps[0] != stamps[1] and "a #1 %20.wav" in keys_under(client, "a")
 
 
+@pytest.mark.parametrize(
+    ("home", "cause"),
+    [("s3://nobucket/home", "NoSuchBucket"), ("gs://bucket/home", "s3://BUCKET"), ("s3:/bucket/home", "s3://BUCKET")],
+)
+def test_a_mistyped_home_is_refused(s3, home, cause):
+    status, _, err = cli("models", "--home", home)
+    assert status and cause in err
+
+
 def test_wrong_credentials_fail_at_once_with_the_cause(s3):
     job = spawn("check", "s3://bucket/ready", env=os.environ | {"AWS_SECRET_ACCESS_KEY": "wrong"})
     _, err = job.communicate(timeout=60)

@@ -13,12 +13,13 @@ from functools import cache, wraps
 from typing import IO, Any, ParamSpec, TypeVar
 
 from thinslice.errors import Failure
+from thinslice.progress import say
 
 P = ParamSpec("P")
 T = TypeVar("T")
 Stamp = tuple[int, str]  # a size, and a mark that changes with the content
 
-RETRY_SECONDS, LONGEST_PAUSE = 180, 5.0
+RETRY_SECONDS, SILENT_SECONDS, LONGEST_PAUSE = 180, 10, 5.0
 TAIL_BYTES = 1 << 18  # enough for a shard's footer
 TRY_AGAIN = ("PreconditionFailed", "RequestTimeout", "BadDigest", "OperationAborted", "429")
 FORBIDDEN = ("AccessDenied", "InvalidObjectState", "403")  # the second is an object in Glacier
@@ -33,12 +34,14 @@ def retry(call: Callable[P, T]) -> Callable[P, T]:
 
     @wraps(call)
     def retrying(*args: P.args, **kwargs: P.kwargs) -> T:
-        deadline, pause = time.monotonic() + RETRY_SECONDS, 0.1
+        started, pause, said = time.monotonic(), 0.1, False
         while True:
             try:
                 return call(*args, **kwargs)
             except Interrupted as error:
-                if time.monotonic() > deadline:
+                if not said and (said := time.monotonic() - started > SILENT_SECONDS):
+                    say(f"Waiting for S3, {RETRY_SECONDS} s at most: {error}")
+                if time.monotonic() - started > RETRY_SECONDS:
                     raise Failure(f"S3 has not answered for {RETRY_SECONDS} s: {error}") from error
                 time.sleep(random.SystemRandom().uniform(0, pause := min(2 * pause, LONGEST_PAUSE)))
 
@@ -79,7 +82,7 @@ def _asking(place: str) -> Iterator[tuple[Any, str, str]]:
         cause = f"{place}: {code}: {message}"
         if code in TRY_AGAIN or error.response["ResponseMetadata"]["HTTPStatusCode"] in (429, 500, 502, 503, 504):
             raise Interrupted(cause) from None
-        if code in ("NoSuchKey", "NoSuchBucket", "404"):
+        if code in ("NoSuchKey", "404"):
             raise FileNotFoundError(cause) from None
         if code == "InvalidRange":
             raise EOFError(cause) from None
@@ -90,7 +93,7 @@ def _asking(place: str) -> Iterator[tuple[Any, str, str]]:
         of_credentials = any(word in code for word in ("Token", "AccessKey", "Signature"))
         raise Failure(f"S3 refused {cause} {remedy * of_credentials}".strip()) from None
     except exceptions.SSLError as error:
-        raise (Failure if "CERTIFICATE" in str(error) else Interrupted)(str(error)) from None
+        raise (Interrupted if "EOF" in str(error) else Failure)(str(error)) from None
     except (exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.IncompleteReadError) as error:
         raise Interrupted(str(error)) from None
     except exceptions.BotoCoreError as error:

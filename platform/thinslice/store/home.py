@@ -25,7 +25,10 @@ class Home:
 
     @classmethod
     def at(cls, place: Place | None = None) -> "Home":
-        root = files.absolute(place or os.environ.get("THINSLICE_HOME") or data_folder())
+        given = os.fspath(place or os.environ.get("THINSLICE_HOME") or data_folder())
+        if re.match(r"[A-Za-z]\w+:/", given) and not re.match("s3://[^/]", given):
+            raise InputError(f"The home must be a folder or s3://BUCKET/PATH, not {given}.")
+        root = files.absolute(given)
         if not files.is_remote(root) and os.path.isfile(root):
             raise InputError(f"The home must be a folder, but {root} is a file.")
         return cls(root)
