@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from typing import Any, TypedDict
 
+from thinslice import files
 from thinslice.config.recipe import load_recipe
 from thinslice.config.sweep import load_sweep
 from thinslice.errors import InputError
@@ -34,7 +35,7 @@ def fetch(
         sweep: A shipped sweep, or a YAML file.
         model: `NAME` (its champion), `NAME@alias`, `NAME/3`, an MLflow URI, or the folder of a bundle.
         set: Values of the recipe or the sweep to change, as for `train` and `tune`.
-        home: It keeps the choice of face detector. By default THINSLICE_HOME, or the user's data folder.
+        home: It may have chosen a face detector. By default THINSLICE_HOME, or the user's data folder.
     """
     recipes = load_sweep(os.fspath(sweep), set).sample_recipes() if sweep else []
     if config or not (sweep or model):
@@ -42,7 +43,7 @@ def fetch(
     if set and not recipes:
         raise InputError("`set` changes a recipe or a sweep, not a trained model.")
     recipes += [probe_recipe(own, own.data.modalities) for own in recipes if own.features.probe]
-    (place := Home.at(home)).prepare()
-    needed = [source for recipe in recipes for source in fetch_models(recipe, place.detector_pin)]
+    pin = Home.at(home).detector_pin  # a choice is kept but never made, or a hub that is away would settle it
+    needed = [source for recipe in recipes for source in fetch_models(recipe, pin if files.exists(pin) else "")]
     needed += load(model, home=home).spec.sources.values() if model else ()
     return Fetched(models={source.name: sources.folder(source) for source in needed})
