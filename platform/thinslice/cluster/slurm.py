@@ -31,7 +31,8 @@ NETWORK_SETTINGS = ("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "GLOO_SOCKET_IFNAME", "
 def ray_resources(slurm: Mapping[str, str]) -> list[str]:
     """The options of `ray start` that keep a node to what the `slurm` variables grant."""
     cpus = int(slurm["SLURM_CPUS_ON_NODE"])
-    megabytes = int(slurm.get("SLURM_MEM_PER_NODE") or cpus * int(slurm.get("SLURM_MEM_PER_CPU", 0)))
+    counts = {"NODE": 1, "CPU": cpus, "GPU": int(slurm.get("SLURM_GPUS_ON_NODE", 0))}
+    megabytes = max(number * int(slurm.get(f"SLURM_MEM_PER_{unit}", 0)) for unit, number in counts.items())
     if not megabytes:  # Slurm does not count memory here, or gave all of it
         return [f"--num-cpus={cpus}"]
     store = max(80 << 20, min(int(OBJECT_STORE_SHARE * megabytes) << 20, shutil.disk_usage("/dev/shm").free // 2))
@@ -100,10 +101,19 @@ def _wait_for_nodes(step: "subprocess.Popen[bytes]", environment: Mapping[str, s
         time.sleep(1)
         with suppress(subprocess.TimeoutExpired):
             if not subprocess.run(
-                [sys.executable, "-c", code], env=environment, capture_output=True, timeout=30
+                [sys.executable, "-c", code], env=environment, capture_output=True, timeout=START_SECONDS / 2
             ).returncode:
                 return
     raise Failure(f"Ray did not start on all {nodes} nodes. They must reach each other by name, on any port.")
+
+
+def _address_towards_the_other_nodes() -> str:
+    """A node's own name may stand for loopback. Connecting a UDP socket looks the route up, and sends nothing."""
+    last = subprocess.check_output(["scontrol", "show", "hostnames"], text=True).split()[-1]
+    about = subprocess.check_output(["scontrol", "show", "node", last], text=True)
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
+        probe.connect((about.partition("NodeAddr=")[2].split()[0], 9))
+        return str(probe.getsockname()[0])
 
 
 def _requeue(*_: object) -> None:
@@ -122,7 +132,7 @@ def run_job(job: list[str]) -> int:
         raise InputError("Name a job's script, as in: sbatch deploy/slurm.sh jobs/train_joint.py labels.csv")
     signal.signal(signal.SIGUSR1, _requeue)
     environment, nodes = job_environment(os.environ), int(os.environ["SLURM_JOB_NUM_NODES"])
-    host = "127.0.0.1" if nodes == 1 else socket.gethostbyname(socket.gethostname())
+    host = "127.0.0.1" if nodes == 1 else _address_towards_the_other_nodes()
     with socket.create_server((host, 0)) as free:
         address = f"{host}:{free.getsockname()[1]}"
     folder = f"/tmp/ts-slurm-{secrets.token_hex(4)}"  # short, for the sockets in it
