@@ -6,6 +6,7 @@ import secrets
 import subprocess
 import sys
 import tempfile
+from importlib.metadata import version
 from pathlib import Path
 
 import psutil
@@ -178,6 +179,9 @@ def test_jobs_are_executable():
     )
 
 
+@pytest.mark.skipif(
+    f"ray=={version('ray')}" not in (ROOT / "constraints.txt").read_text(), reason="it is for the Ray that it installs"
+)
 def test_cluster_yaml_passes_rays_own_validation():
     from ray.autoscaler._private.util import prepare_config, validate_config
 

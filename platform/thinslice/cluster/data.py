@@ -66,6 +66,7 @@ def _apply(call: Callable[[Any], Any], row: dict[str, Any]) -> dict[str, Any]:
 def _dataset(items: Sequence[Any]) -> Any:
     context = ray.data.DataContext.get_current()
     context.enable_progress_bars = context.print_on_execution_start = context.enable_rich_progress_bars = False
+    context.raise_original_map_exception = True
     context.execution_no_progress_timeout_s = -1  # a job of long recordings may take longer than its half hour
     # The keyword for retries is marked as deprecated, but nothing replaces it yet.
     warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
