@@ -76,12 +76,12 @@ def test_a_file_that_is_being_rewritten_is_read_whole(distant):
 def test_requests_go_by_shards_and_listings_not_by_clips(s3, distant):
     write_shard("s3://bucket/counted", rows := large_rows(20), dict.fromkeys(rows, "clip"))
     for number in range(30):
-        s3[1].put_object(Bucket="bucket", Key=f"people/{number}/clip.wav", Body=b"x" * number)
+        s3[1].put_object(Bucket="bucket", Key=f"people/{number}/clip.wav", Body=b"x" * (number + 1))
     distant.requests.clear()
     examples = Examples([{"audio": pair} for pair in read_index("s3://bucket/counted").items()], 1e9)
     assert len([example["audio"] for example in examples]) == 20 and len(distant.requests) == 4
     stamps = files.stamps([f"s3://bucket/people/{number}/clip.wav" for number in range(31)])
-    assert [size for size, _ in stamps] == [*range(30), 0] and len(distant.requests) == 6
+    assert [size for size, _ in stamps] == [*range(1, 31), 0] and len(distant.requests) == 6
     assert stamps[7] == files.stamp("s3://bucket/people/7/clip.wav")
 
 

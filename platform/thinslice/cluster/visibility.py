@@ -45,7 +45,7 @@ def sentinel(home: Home) -> Iterator[Sentinel]:
     """Try it on the live nodes at once. Nodes that join later try it when they get work."""
     marker = Sentinel(home, home.path(f".sentinel-{uuid.uuid4().hex}"))
     files.delete_at_exit(marker.place)
-    files.write(marker.place, b"")
+    files.write(marker.place, b"seen")
     try:
         if not is_embedded():
             ray.get([on_node(node, marker.check) for node in live_nodes() if node["Resources"].get("CPU")])
