@@ -17,6 +17,8 @@ from servers import WEED, Server, start_s3
 from support import ROOT, TINY_GRAM, generate, settings, wait_until
 
 from thinslice import files
+from thinslice.registry.connection import connect
+from thinslice.store.home import Home
 
 CLIPS = 60
 GRAM = ["--config", "paper-gram", *settings(TINY_GRAM | {"refit": False})]
@@ -152,6 +154,10 @@ def test_two_jobs_share_a_node_and_a_registry_and_one_is_requeued(site):
     assert {site.result(job)["version"] for job in jobs} == {1, 2}
     site.assert_nothing_is_left()
     listed = json.loads(run("thinslice", "models", "shared", "--json"))["versions"]
+    for _ in range(3):
+        with connect(Home(str(site.disk / "home"))):
+            assert (site.disk / "home/mlflow.lease").exists()
+        assert not (site.disk / "home/mlflow.lease").exists()
     assert len(listed) == 2 and sum(row["aliases"] == ["champion"] for row in listed) == 1
 
 

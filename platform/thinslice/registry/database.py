@@ -3,7 +3,7 @@
 import sqlite3
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from filelock import FileLock, SoftFileLease, Timeout
@@ -48,13 +48,26 @@ def opened(database: Path, home: Home) -> Iterator[Path]:
 
 
 @contextmanager
-def _local_copy(database: Path) -> Iterator[Path]:
-    """SQLite's locks may not reach other machines, so they take turns by a lease, and each writes the file whole."""
+def _leased(database: Path) -> Iterator[None]:
+    marker = database.with_suffix(".lease")
     try:
-        lease = SoftFileLease(database.with_suffix(".lease"), lease_duration=LEASE_SECONDS).acquire(LEASE_WAIT_SECONDS)
+        (lease := SoftFileLease(marker, lease_duration=LEASE_SECONDS)).acquire(LEASE_WAIT_SECONDS)
     except Timeout:
         raise Failure(f"{database} is in use elsewhere, as by `thinslice models --ui`. End that first.") from None
-    with lease, tempfile.TemporaryDirectory(dir=scratch_folder()) as folder:
+    token = str(lease.token)
+    try:
+        yield
+    finally:
+        lease.release()
+        with suppress(OSError):  # filelock knows its marker by the inode number, which a FUSE disk may change
+            if token in marker.read_text():
+                marker.unlink()
+
+
+@contextmanager
+def _local_copy(database: Path) -> Iterator[Path]:
+    """SQLite's locks may not reach other machines, so they take turns by a lease, and each writes the file whole."""
+    with _leased(database), tempfile.TemporaryDirectory(dir=scratch_folder()) as folder:
         copy, before = Path(folder, database.name), database.read_bytes() if database.exists() else b""
         if before:
             copy.write_bytes(before)
