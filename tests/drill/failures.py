@@ -98,9 +98,10 @@ class Cluster:
         assert self.head.kill(f"python jobs/{script}.py") and job.wait() != 0
 
     def assert_every_clip_once(self, home):
-        keys = pandas.concat(
-            pandas.read_parquet(io.BytesIO(self.read(key))) for key in self.keys(f"{home}/features", ".parquet")
-        )["key"]
+        shards = (
+            key for key in self.keys(f"{home}/features", ".parquet") if "/voices-" not in key and "/copies-" not in key
+        )
+        keys = pandas.concat(pandas.read_parquet(io.BytesIO(self.read(key))) for key in shards)["key"]
         assert len(keys) == keys.nunique() == CLIPS
 
     def weights(self, result):
@@ -141,10 +142,10 @@ def test_preprocessing_survives_its_driver_and_a_node(cluster):
         *settings({"modalities": "face", "face_model": "cascade"}),
     )
     job = cluster.submit(*arguments)
-    wait_until(lambda: cluster.keys("decoding/features", ".parquet"))
+    wait_until(lambda: cluster.keys("decoding/features/faces", ".parquet"))
     cluster.kill_driver(job, "preprocess")
-    before, job = len(cluster.keys("decoding/features", ".parquet")), cluster.submit(*arguments)
-    wait_until(lambda: len(cluster.keys("decoding/features", ".parquet")) > before + 2)
+    before, job = len(cluster.keys("decoding/features/faces", ".parquet")), cluster.submit(*arguments)
+    wait_until(lambda: len(cluster.keys("decoding/features/faces", ".parquet")) > before + 2)
     assert cluster.workers[1].kill() and job.poll() is None
     result = result_of(job)[0]
     cluster.bring_up(cluster.workers[1])
