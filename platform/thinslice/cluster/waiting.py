@@ -17,7 +17,7 @@ from thinslice.progress import count, duration, say
 
 Bundle = dict[str, float]  # one worker's resources
 
-SAY_EVERY_SECONDS, LOOK_EVERY_SECONDS = 15, 2
+SAY_EVERY_SECONDS, POLL_SECONDS = 15, 2
 REFUSAL = re.compile(r"(?:Failed to launch \S+ node\S* of type \S+ (?!with request)|No available node types).*")
 LOG_TAIL = 1 << 18
 
@@ -48,8 +48,8 @@ class _Wait:
             return f" The autoscaler says: {REFUSAL.findall(log.read())[-1][:400].rstrip('. ')}."
         return ""
 
-    def go_on(self) -> None:
-        """Call it while the workers are lacking."""
+    def check_deadline(self) -> None:
+        """Fail once the time is up, and report the wait until then."""
         waited = time.monotonic() - self.started
         if waited > 60 * self.minutes:
             refusal = self._refusal()
@@ -69,8 +69,8 @@ def wait_for(bundles: list[Bundle], minutes: float, enough: Callable[[], bool] =
         return
     wait, group = _Wait(bundles, minutes), placement_group(bundles)
     try:
-        while not (group.wait(LOOK_EVERY_SECONDS) or enough()):
-            wait.go_on()
+        while not (group.wait(POLL_SECONDS) or enough()):
+            wait.check_deadline()
     finally:
         remove_placement_group(group)
 
@@ -84,14 +84,14 @@ class NodeWatch:
 
     bundle: Bundle
     minutes: float
-    looked: float = 0.0
+    last_poll: float = 0.0
 
     def _has_node(self) -> bool:
         needs = self.bundle.items()
         return any(all(node["Resources"].get(kind, 0) >= size for kind, size in needs) for node in live_nodes())
 
     def check(self) -> None:
-        if time.monotonic() - self.looked > LOOK_EVERY_SECONDS:
-            self.looked = time.monotonic()
+        if time.monotonic() - self.last_poll > POLL_SECONDS:
+            self.last_poll = time.monotonic()
             if not self._has_node():
                 wait_for([self.bundle], self.minutes, self._has_node)

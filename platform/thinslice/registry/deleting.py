@@ -6,9 +6,9 @@ from thinslice import files
 from thinslice.errors import InputError
 from thinslice.registry import runs
 from thinslice.registry.connection import Connection
-from thinslice.registry.elsewhere import other_registries
 from thinslice.registry.markers import StoredModel, stored_models
 from thinslice.registry.references import BUNDLE, parse_reference
+from thinslice.registry.used_registries import other_registries
 from thinslice.registry.versions import aliases_of, names, store_aliases, versions_of
 from thinslice.scoring.bundle import MANIFEST
 

@@ -8,10 +8,10 @@ from thinslice.errors import Damaged, Failure
 from thinslice.progress import say
 from thinslice.registry import runs
 from thinslice.registry.connection import connect
-from thinslice.registry.elsewhere import other_registries
 from thinslice.registry.experiments import may_write
 from thinslice.registry.markers import stored_models
 from thinslice.registry.publishing import open_registry
+from thinslice.registry.used_registries import other_registries
 from thinslice.registry.versions import manifest_of, names, versions_of
 from thinslice.scoring.bundle import is_bundle, read_manifest
 from thinslice.scratch import scratch_folder

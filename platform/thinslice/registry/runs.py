@@ -13,8 +13,8 @@ from mlflow.entities import Metric, Param, ViewType
 
 from thinslice import files
 from thinslice.registry.connection import Connection, every_page
-from thinslice.registry.elsewhere import note_use
 from thinslice.registry.experiments import may_write
+from thinslice.registry.used_registries import record_registry
 from thinslice.scratch import scratch_folder
 
 KEY, FOLDER, REGISTERED = "thinslice.key", "thinslice.folder", "thinslice.registered"  # tags
@@ -111,7 +111,7 @@ def log_run(
         run = _open_run(connection, key, name)
         _log_values(connection, run, params, metrics, history)
     if folder:
-        note_use(connection)
+        record_registry(connection)
         log_folder(connection, run, folder)
     if parent:
         connection.client.set_tag(run.info.run_id, "mlflow.parentRunId", parent)

@@ -43,7 +43,8 @@ def fetch(
     if set and not recipes:
         raise InputError("`set` changes a recipe or a sweep, not a trained model.")
     recipes += [probe_recipe(own, own.data.modalities) for own in recipes if own.features.probe]
-    pin = Home.at(home).detector_pin  # a choice is kept but never made, or a hub that is away would settle it
+    # An existing pin is honoured but none is written, or a hub outage would pin the fallback detector.
+    pin = Home.at(home).detector_pin
     needed = [source for recipe in recipes for source in fetch_models(recipe, pin if files.exists(pin) else "")]
     needed += load(model, home=home).spec.sources.values() if model else ()
     return Fetched(models={source.name: sources.folder(source) for source in needed})

@@ -6,7 +6,7 @@ from thinslice.registry.references import named_uris
 from thinslice.store.home import Home
 
 
-def note_use(connection: Connection) -> None:
+def record_registry(connection: Connection) -> None:
     """Record that the `connection`'s home has logged there."""
     if not connection.database and (uri := without_secrets(named_uris()[0])):
         place = connection.home.path("registries-used", f"{files.digest(uri)}.json")
