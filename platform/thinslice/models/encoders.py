@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from thinslice.models import hub
 from thinslice.models.batch import Packed, Padded, moved
+from thinslice.models.image_encoder import ImageEncoder
 from thinslice.models.layers import Convolution, Standardise
 from thinslice.models.specs import BlockSpec, InputSpec
 from thinslice.models.transformer import Transformer, with_positions
@@ -66,7 +67,7 @@ class WordFront(nn.Embedding):
 
 
 class FaceFront(nn.Module):
-    def __init__(self, encoder: hub.ImageEncoder, width: int) -> None:
+    def __init__(self, encoder: ImageEncoder, width: int) -> None:
         super().__init__()
         self.encoder, self.standardise = encoder, Standardise(encoder.width)
         self.project = nn.Linear(encoder.width, width)
@@ -152,5 +153,5 @@ def _front(spec: InputSpec, width: int) -> nn.Module:
     if spec.modality == "audio":
         return HubAudioFront(hub.audio_encoder(hub.pretrained(spec.encoder)), width)
     if spec.modality == "face":
-        return FaceFront(hub.ImageEncoder(spec.encoder, FACE_PIXELS, torch.float32), width)
+        return FaceFront(ImageEncoder(spec.encoder, FACE_PIXELS, torch.float32), width)
     return HubTextFront(hub.TextEncoder(spec.encoder, torch.float32), width)

@@ -20,12 +20,14 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 NEEDED = ["*.json", "model*.safetensors", "merges.txt", "vocab.txt", "*.model"]
 FAMILIES = {
     "audio": ("whisper", "wav2vec2", "hubert", "wavlm"),
-    "face": ("timm", "dinov2", "dinov2_with_registers", "vit"),
+    "face": ("open_clip", "siglip", "timm", "dinov2", "dinov2_with_registers", "vit"),
     "text": ("bert", "distilbert", "roberta", "xlm-roberta", "mpnet", "camembert", "electra"),
     "speech": ("whisper",),
     "voices": ("pyannote",),
 }
-SEGMENTER = "onnx/model.onnx"  # pyannote's weights. Other models have such a file too, which is not needed.
+SEGMENTER, OPEN_CLIP_CONFIG = "onnx/model.onnx", "open_clip_config.json"
+# These are fetched for their own family alone, since other models have such files too.
+OWN_WEIGHTS = {"pyannote": SEGMENTER, "open_clip": "open_clip_model.safetensors"}
 
 
 @dataclass(frozen=True)
@@ -96,12 +98,15 @@ def family(source: Source) -> str:
 
 def _family(place: str) -> str:
     config = _settings(place)
-    return "timm" if "pretrained_cfg" in config else config.get("model_type", "unknown")
+    if "pretrained_cfg" not in config:
+        return config.get("model_type", "unknown")
+    is_clip = Path(place, OPEN_CLIP_CONFIG).exists() and not Path(place, "model.safetensors").exists()
+    return "open_clip" if is_clip and config["architecture"].startswith("vit_") else "timm"
 
 
 def _has_weights(place: str) -> bool:
     parts = _settings(place, "model.safetensors.index.json").get("weight_map", {"": "model.safetensors"}).values()
-    parts = [SEGMENTER] if _family(place) == "pyannote" else parts
+    parts = [OWN_WEIGHTS[_family(place)]] if _family(place) in OWN_WEIGHTS else parts
     return all(Path(place, name).exists() for name in ("config.json", *parts))
 
 
@@ -111,7 +116,7 @@ def _lacking(place: str) -> str:
     needs = {"generation_config.json": ["generation_config.json"]} if own == "whisper" else {}
     if own in (*FAMILIES["speech"], *FAMILIES["text"]):
         needs["a tokenizer"] = ["tokenizer.json", "vocab.txt", "merges.txt", "*.model"]
-    elif own in FAMILIES["face"] and own != "timm":
+    elif own in FAMILIES["face"] and own not in ("timm", "open_clip"):
         needs["preprocessor_config.json"] = ["preprocessor_config.json"]
     return " and ".join(what for what, names in needs.items() if not any(any(Path(place).glob(n)) for n in names))
 
@@ -149,8 +154,8 @@ def _snapshot(name: str, revision: str | None, download: bool) -> str:
     say(f"Fetching {name} from the Hugging Face hub (once)...")
     disable_progress_bars()
     try:
-        if _family(place := fetch(cached=False)) == "pyannote":
-            place = fetch(cached=False, needed=[SEGMENTER])
+        if weights := OWN_WEIGHTS.get(_family(place := fetch(cached=False))):
+            place = fetch(cached=False, needed=[weights])
     except download_errors() as error:
         cause = str(error).strip().partition("\n")[0] or type(error).__name__
         raise InputError(
