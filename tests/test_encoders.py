@@ -17,6 +17,7 @@ from thinslice.learners.neural import Neural
 from thinslice.models.sources import FAMILIES, folder, pin
 
 BLOCKS = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 32}
+TIMM_BLOCKS = {"embed_dim": 32, "depth": 2, "num_heads": 2}
 WAV2VEC = BLOCKS | {"conv_dim": (8,) * 7, "num_conv_pos_embeddings": 8, "num_conv_pos_embedding_groups": 2}
 WHISPER = {
     "d_model": 32,
@@ -31,7 +32,13 @@ def tiny(modality, family, place):
     torch.manual_seed(0)
     if family == "timm":
         return timm.models.save_for_hf(timm.create_model("test_resnet"), place, safe_serialization=True)
-    sizes = WHISPER if family == "whisper" else WAV2VEC if modality == "audio" else BLOCKS
+    if family == "open_clip":
+        model = timm.create_model("vit_base_patch32_clip_224", **TIMM_BLOCKS)
+        timm.models.save_for_hf(model, place, model_args=TIMM_BLOCKS, safe_serialization=True)
+        (place / "model.safetensors").rename(place / "open_clip_model.safetensors")
+        return (place / "open_clip_config.json").write_text('{"model_cfg": {"quick_gelu": true}}')
+    sizes = {"vision_config": BLOCKS, "text_config": BLOCKS} if family == "siglip" else BLOCKS
+    sizes = WHISPER if family == "whisper" else WAV2VEC if modality == "audio" else sizes
     words = {"vocab_size": 30_522} if modality == "text" else {}
     transformers.AutoModel.from_config(transformers.AutoConfig.for_model(family, **sizes, **words)).save_pretrained(
         place
@@ -56,7 +63,7 @@ def test_a_family_gives_states_and_can_be_fine_tuned(modality, family, recording
     changes = CASCADE | {"modalities": modality, f"{modality}.encoder": str(tmp_path), "width": 16, "precision": "fp32"}
 
     def row_of(recipe):
-        (extractor,) = resolve(recipe, [modality]).values()
+        extractor = resolve(recipe, [modality])[modality]
         return features(recording, [extractor], transcript="I like poetry and opera.")[extractor.kind]
 
     row = row_of(load_recipe("joint", changes))

@@ -25,18 +25,22 @@ def test_two_extractors_of_one_modality_are_stored_learnt_and_scored(corpus, tmp
     changes = AUDIO | {"audio.window_seconds": 2, "extractors": {"short": short}, "epochs": 1, "refit": False}
     result = thinslice.train(pandas.DataFrame(rows_of(corpus)[:60]), set=changes, name="two", home=tmp_path)
     model = thinslice.load("two", home=tmp_path)
-    assert {name: own.window_seconds for name, own in model.spec.extractors.items()} == {"audio": 2, "short": 1}
-    assert len(list(tmp_path.glob("features/audio_states-*"))) == 2 and result["metrics"]["extraversion"]["r"] > 0.6
+    assert {name: own.window_seconds for name, own in model.spec.extractors.items()} == {
+        "audio": 2,
+        "whole_clip": 30,
+        "short": 1,
+    }
+    assert len(list(tmp_path.glob("features/audio_states-*"))) == 3 and result["metrics"]["extraversion"]["r"] > 0.6
     assert model.predict(rows_of(corpus)[-1]["file"]).loc[0, "problem"] == ""
 
 
 def test_each_key_of_an_extractor_changes_its_folder_and_its_rows(tmp_path):
     path, seen = write_media(tmp_path / "a.mp4", sounds=[speech(6)]), set()
-    for change in ({}, {"window_seconds": 2}, {"depth": 1}, {"std_every": 0}, {"max_steps": 2}):
-        (extractor,) = resolve(load_recipe("joint", SMALL | {"audio": change}), ["audio"]).values()
+    for change in ({}, {"window_seconds": 2}, {"depth": 1}, {"std_every": 2}, {"max_steps": 2}, {"windows": "whole"}):
+        extractor = resolve(load_recipe("joint", SMALL | {"audio": change}), ["audio"])["audio"]
         row = features(path, [extractor])["audio_states"]
         seen |= {extractor.folder, row.values.tobytes() + row.summary.tobytes()}
-    assert len(seen) == 10
+    assert len(seen) == 12
 
 
 def test_a_sweep_reaches_an_extractors_keys(tmp_path):

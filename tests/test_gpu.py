@@ -121,8 +121,9 @@ def test_frozen_encoders_give_a_cpus_features(monkeypatch):
 
     def features(device):
         monkeypatch.setattr(frozen, "best_device", lambda: torch.device(device))
-        rows = [Row(40.0, text="So I went to the shop, and it was shut. " * 9) for _ in range(4)]
-        for extractor, row in zip(with_required(extractors.values()), rows, strict=True):
+        needed = with_required(extractors.values())
+        rows = [Row(40.0, text="So I went to the shop, and it was shut. " * 9) for _ in needed]
+        for extractor, row in zip(needed, rows, strict=True):
             extractor.extract(row, Clip(""), Recording(sound=sound, crops=crops))
         return [array for row in rows if row.summary is not None for array in (row.values, row.summary)]
 

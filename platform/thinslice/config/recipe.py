@@ -15,6 +15,7 @@ from thinslice.errors import InputError
 Device = Literal["auto", "cpu", "gpu"]
 Modality = Literal["audio", "face", "text"]
 MODALITIES: tuple[Modality, ...] = ("audio", "face", "text")
+WHOLE_CLIP = {"windows": "whole", "window_seconds": 30, "depth": 0, "states": "outputs", "std_every": 1}
 
 
 @validated
@@ -60,6 +61,10 @@ class Features:
     """auto, yunet, cascade, or YuNet's ONNX file."""
     speech_model: str = "openai/whisper-base"
     """The Whisper model that transcribes."""
+    whole_clip: bool = True
+    """Beside a frozen audio encoder's windows, let that model's encoder read each clip whole, with its length."""
+    word_sample: Count = 96
+    """The fewest clips that are transcribed to see whether the words add anything. 0 transcribes all, unasked."""
     find_person: bool = True
     """Read only the rated person's turns, and their face while they speak. Without it, all of a clip is read."""
     voice_model: str = "onnx-community/pyannote-segmentation-3.0"
@@ -163,7 +168,10 @@ class Recipe:
 
     @property
     def inputs(self) -> dict[str, Input]:
-        return {modality: getattr(self, modality) for modality in self.data.modalities} | self.extractors
+        inputs: dict[str, Input] = {modality: getattr(self, modality) for modality in self.data.modalities}
+        if self.features.whole_clip and "audio" in inputs and self.audio.frozen and self.architecture.ridge:
+            inputs["whole_clip"] = Input(encoder=self.features.speech_model, kind="audio_states", options=WHOLE_CLIP)
+        return inputs | self.extractors
 
     def flat(self) -> dict[str, Any]:
         """Its values, without their sections."""

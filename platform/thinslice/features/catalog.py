@@ -17,7 +17,7 @@ NAMES = (
     "audio.Mfcc",
     "audio.LogMel",
     "audio.Waveform",
-    "audio.AudioStates",
+    "audio_states.AudioStates",
     "face.Faces",
     "face.Still",
     "face.FaceStates",

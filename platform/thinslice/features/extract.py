@@ -41,7 +41,7 @@ def decode_all(orders: Sequence[Order]) -> Iterator[Decoded]:
 def encode(order: Order, decoded: Decoded) -> dict[Extractor, Row]:
     """The row of each of the order's extractors."""
     (audio, video), rows = decoded, dict(order.stored)
-    for extractor in order.extractors:
+    for extractor in sorted(order.extractors, key=lambda own: -own.layers_needed):
         recording = video if extractor.modality == "face" else audio
         row = rows[extractor] = _blank_row(extractor, order.clip, recording, rows)
         if not row.problem:

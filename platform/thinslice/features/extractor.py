@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field
@@ -89,6 +89,15 @@ class Extractor:
     def crops(self) -> tuple[View, ...]:
         """What the decoder must cut out around the face."""
         return ()
+
+    @property
+    def layers_needed(self) -> float:
+        """Of its encoder. Extractors that need more run first, and the others take their states."""
+        return 0
+
+    def trained_on(self, seconds: list[float]) -> Self:
+        """As a model holds it whose training clips last so many `seconds`. It gives those clips the same rows."""
+        return self
 
     def extract(self, row: Row, clip: Clip, recording: Recording) -> None:
         """Fill in the `row`, which has its length and notes, or is a copy of the row that this one `requires`."""

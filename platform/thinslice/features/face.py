@@ -1,15 +1,21 @@
 """Features of the main face: its crops, and a frozen encoder's states."""
 
-from typing import Annotated, Literal
+import math
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import numpy as np
 from pydantic import Field
 
-from thinslice.config.schema import Positive, Several, validated
+from thinslice.config.schema import Count, Positive, Several, validated
 from thinslice.corpus.clips import Clip
 from thinslice.features.extractor import Extractor, FaceDetector, Row
 from thinslice.media.recording import FPS, Crop, Recording, View, evenly
 from thinslice.models.sources import Source
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from thinslice.models.image_encoder import ImageEncoder
 
 FACE = View(1.4, 0.0, 128)
 VIEWS = {"head": View(1.4, 0.0, 112, 512), "body": View(2.8, 0.14, 168, 512)}
@@ -52,37 +58,55 @@ class FaceStates(Extractor):
     kind: Literal["face_states"] = "face_states"
     encoder: Source
     detector: FaceDetector
-    views: Annotated[Several[Literal["head", "body"]], Field(min_length=1)] = ("head", "body")
+    views: Annotated[Several[Literal["head", "body"]], Field(min_length=1)] = ("body",)
     """The crops around the face."""
-    layers_read: Positive = 3
-    """Of a transformer: so many, evenly spaced up to the last, since neighbouring layers say much the same."""
-    pooling: Annotated[Several[Literal["class", "mean", "std"]], Field(min_length=1)] = ("class", "mean", "std")
-    """What the summary keeps of a layer: its class token (or its maximum), and statistics over its patches."""
+    pixels: Annotated[int, Field(ge=0, le=1024)] = 224
+    """Of a crop's side; 0 for 112 of the head and 168 of the body."""
+    layers_read: Positive = 4
+    """Of a transformer: so many, up to the last."""
+    layer_stride: Count = 1
+    """How far apart those lie; 0 spreads them evenly over all layers."""
+    pooling: Several[Literal["class", "mean", "std"]] = ()
+    """What the summary keeps of a layer. By default its class token or, without one, the mean of its patches."""
     max_steps: Positive = 128
     """A longer clip's steps are pooled more coarsely."""
     modality, cost, uses_encoder = "face", 0.12, True
 
     @property
     def crops(self) -> tuple[View, ...]:
-        return tuple(VIEWS[name] for name in self.views)
+        return tuple(VIEWS[name]._replace(pixels=self.pixels or VIEWS[name].pixels) for name in self.views)
+
+    @property
+    def layers_needed(self) -> float:
+        return (self.layers_read - 1) * self.layer_stride + 1 if self.layer_stride else math.inf
 
     def extract(self, row: Row, clip: Clip, recording: Recording) -> None:
-        import cv2
         import torch
 
         from thinslice.features import frozen
 
         most, steps, summaries = min(MOST_PICTURES, max(FEWEST_PICTURES, round(row.seconds) | 1)), [], []
         for view in self.crops:
-            crops, parts = evenly(recording.crops[view], most), []
-            encoder = frozen.image_encoder(self.encoder, view.pixels)
-            for batch in frozen.batches(crops, on_cpu=8):
-                pictures = np.stack(
-                    [cv2.imdecode(np.frombuffer(one.jpeg, np.uint8), cv2.IMREAD_COLOR_RGB) for one in batch]
-                )
-                parts.append(torch.stack(frozen.run(encoder, torch.from_numpy(pictures), self.layers_read), dim=1))
-            states = torch.cat(parts).float()  # (pictures, layers, statistics, width)
+            crops, encoder = evenly(recording.crops[view], most), frozen.image_encoder(self.encoder, view.pixels)
+            if (self.encoder, view) not in recording.encoded:
+                recording.encoded[self.encoder, view] = self._states(encoder, crops)
+            states = recording.encoded[self.encoder, view]
+            last, stride = states.shape[1] - 1, self.layer_stride or math.ceil(states.shape[1] / self.layers_read)
+            states = states[:, sorted(range(last, -1, -stride)[: self.layers_read])]
+            pooling = self.pooling or ("class" if encoder.has_class_token else "mean",)
             steps.append(frozen.across_layers(states[:, :, :2].flatten(1, 2)))
-            summaries.append(states.mean(0)[:, list(map(STATISTICS.index, self.pooling))])
+            summaries.append(states.mean(0)[:, list(map(STATISTICS.index, pooling))])
         frozen.fill(row, torch.cat(steps, dim=1), _times(crops), summaries, self.max_steps)
         row.images = [crop.jpeg for crop in evenly(recording.crops[self.crops[0]], THUMBNAILS)]
+
+    def _states(self, encoder: "ImageEncoder", crops: list[Crop]) -> "Tensor":  # (pictures, layers, statistics, width)
+        import cv2
+        import torch
+
+        from thinslice.features import frozen
+
+        parts, last = [], int(self.layers_needed) if self.layer_stride else 0
+        for batch in frozen.batches(crops, on_cpu=8):
+            pictures = [cv2.imdecode(np.frombuffer(one.jpeg, np.uint8), cv2.IMREAD_COLOR_RGB) for one in batch]
+            parts.append(torch.stack(frozen.run(encoder, torch.from_numpy(np.stack(pictures)), last), dim=1))
+        return torch.cat(parts).float()

@@ -13,6 +13,7 @@ from thinslice.features.extractor import Row
 from thinslice.features.whisper import Transcriber
 from thinslice.models import hub
 from thinslice.models.hardware import any_length_attention, best_device, has_fast_bf16
+from thinslice.models.image_encoder import ImageEncoder
 from thinslice.models.sources import Source
 
 GPU_BATCH = 64
@@ -46,8 +47,8 @@ def transcriber(source: Source) -> Transcriber:
 
 
 @_per_device
-def image_encoder(source: Source, pixels: int) -> nn.Module:
-    return hub.ImageEncoder(source, pixels, _dtype()).to(best_device()).eval()
+def image_encoder(source: Source, pixels: int) -> ImageEncoder:
+    return ImageEncoder(source, pixels, _dtype()).to(best_device()).eval()
 
 
 @_per_device

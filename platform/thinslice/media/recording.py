@@ -2,7 +2,7 @@
 
 import io
 from dataclasses import dataclass, field
-from typing import IO, NamedTuple, TypeVar
+from typing import IO, Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -132,6 +132,7 @@ class Recording:
     faces: list[FaceTrack] = field(default_factory=list)
     mouths: list[np.ndarray] = field(default_factory=list)  # for each path, (frames, 2): the time, and how it opened
     speaks_at: float | None = None  # a time at which the rated person speaks
+    encoded: dict[object, Any] = field(default_factory=dict)  # states that several extractors share
 
 
 def evenly(items: list[T], most: int) -> list[T]:

@@ -25,22 +25,23 @@ def _sample(data: Dataset, most: int, wanted: Callable[[Item], bool]) -> list[in
     return [positions[own] for own in sorted(positions)[:most]]
 
 
-def _prepared(data: Dataset, copies: Sequence[tuple[int, Clip]], names: Sequence[str], prepare: Prepare) -> Dataset:
-    """`copies` pairs the position of each original with its copy. Only the inputs of these `names` are made."""
+def _prepared(
+    data: Dataset, copies: Sequence[tuple[int, Clip]], extractors: dict[str, Extractor], prepare: Prepare
+) -> Dataset:
+    """`copies` pairs the position of each original with its copy."""
     clips = [dataclasses.replace(clip, copy_of=data.items[position].id) for position, clip in copies]
     corpus = dataclasses.replace(data.corpus.take([position for position, _ in copies]), clips=clips)
-    return prepare(corpus, {name: data.extractors[name] for name in names})
+    return prepare(corpus, extractors)
 
 
 def with_degraded_copies(data: Dataset, most: int, prepare: Prepare) -> Dataset:
     """The `data` with a copy of at `most` so many clips, in the inputs that a frozen encoder makes of the sound."""
-    names = [
-        name for name, own in data.extractors.items() if own.modality == "audio" and own.uses_encoder and own.person
-    ]
-    if not (sample := _sample(data, most, lambda item: not item.location.keys().isdisjoint(names))):
+    frozen = {name: own for name, own in data.extractors.items() if own.uses_encoder and own.person}
+    of_sound = {name: own for name, own in frozen.items() if own.modality == "audio"}
+    if not (sample := _sample(data, most, lambda item: not item.location.keys().isdisjoint(of_sound))):
         return data
     copies = [(position, dataclasses.replace(data.corpus.clips[position], degraded=True)) for position in sample]
-    items = _prepared(data, copies, names, prepare).items
+    items = _prepared(data, copies, of_sound, prepare).items
     return dataclasses.replace(data, degraded={own.id: own.location for own in items})
 
 
@@ -72,7 +73,7 @@ def calibrations_of(run: Run, held: HeldOut, prepare: Prepare) -> dict[str, Cali
 
     sample = _sample(data, SLICED_CLIPS, lambda item: item.seconds >= usual)
     copies = [(p, _slice(data.corpus.clips[p], data.items[p], seconds)) for seconds in lengths for p in sample]
-    slices = _prepared(data, copies, list(data.extractors), prepare)
+    slices = _prepared(data, copies, run.spec.extractors, prepare)
     state, wholes = run.spec.learner.load(safetensors.torch.load(run.weights())), data.take(sample)
     sliced, whole = (
         scores_by_set(run.spec, state, Examples(own.locations, MEMORY), np.arange(len(own.items)))

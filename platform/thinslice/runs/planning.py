@@ -47,12 +47,17 @@ def check_trainable(corpus: Corpus, *recipes: Recipe) -> None:
         say(f"Your split puts {people} on two sides. It is kept; the report shows what that leaks.")
 
 
-def extractors_for(corpus: Corpus, recipe: Recipe, home: Home, download: bool = True) -> dict[str, Extractor]:
-    """What the recipe reads, less the face where no file could hold one."""
+def modalities_for(corpus: Corpus, *recipes: Recipe) -> list[str]:
+    """Those that the recipes read, less the face where no file could hold one."""
     sound_only = all(clip.file.lower().endswith(AUDIO_SUFFIXES) for clip in corpus.clips)
-    modalities = [modality for modality in recipe.data.modalities if not (sound_only and modality == "face")]
+    asked = list[str](dict.fromkeys(modality for recipe in recipes for modality in recipe.data.modalities))
+    return [modality for modality in asked if not (sound_only and modality == "face")] or asked
+
+
+def extractors_for(corpus: Corpus, recipe: Recipe, home: Home, download: bool = True) -> dict[str, Extractor]:
+    """What the recipe reads of the corpus."""
     home.prepare()
-    return resolve(recipe, modalities or recipe.data.modalities, download=download, pin_file=home.detector_pin)
+    return resolve(recipe, modalities_for(corpus, recipe), download=download, pin_file=home.detector_pin)
 
 
 def model_name(name: str | None, corpus: Corpus) -> str:
@@ -119,7 +124,11 @@ def resolve_spec(
         sources |= {role: source for role, source in found.items() if source}
     longest = max(item.seconds for item in data.items)
     learner = learner_of(recipe, Shapes(inputs, tuple(trait.head for trait in data.corpus.traits), longest))
-    return ModelSpec(extractors=data.extractors, learner=learner, traits=tuple(data.corpus.traits), sources=sources)
+    extractors = {
+        name: own.trained_on([item.facts[name].seconds for item in data.items if name in item.location])
+        for name, own in data.extractors.items()
+    }
+    return ModelSpec(extractors=extractors, learner=learner, traits=tuple(data.corpus.traits), sources=sources)
 
 
 def encoder_settings(recipe: Recipe, name: str) -> dict[str, object]:
@@ -155,4 +164,4 @@ def describe(run: Run) -> str:
     clips, people = count(len(run.data.items), "clip"), count(len(set(run.data.corpus.people)), "person", "people")
     folds = len(run.splits) - 1
     protocol = f"{folds} folds that share no person, then the final model" if folds else "one held-out split"
-    return f"{clips} of {people}, with {', '.join(run.spec.extractors)}: {protocol}."
+    return f"{clips} of {people}, with {', '.join(run.spec.modalities)}: {protocol}."

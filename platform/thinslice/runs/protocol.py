@@ -33,7 +33,9 @@ def carry_out(run: Run, examples: Examples, update: Update = lambda share, detai
             run_split(run, examples, split, report)
 
 
-def task_of(run: Run, examples: Examples, split: Split, report: Callable[[Progress, float], None]) -> Task:
+def task_of(
+    run: Run, examples: Examples, split: Split, report: Callable[[Progress, float], None] = lambda progress, done: None
+) -> Task:
     """The fit that chooses the epoch."""
     corpus, checkpoint, training = run.data.corpus, run.place(split, CHOOSE), run.recipe.training
     labels = corpus.labels if corpus.traits else np.zeros((len(examples), 1))
@@ -106,8 +108,7 @@ def scores_by_set(spec: ModelSpec, state: State, examples: Examples, positions: 
 def _seen(run: Run, state: State, examples: Examples, split: Split) -> Scores:
     """The scores from which `calibration` takes this model's own correlations between traits."""
     spec, learnt, has, found = run.spec, np.union1d(split.train, split.validation), run.data.modalities, {}
-    all_frozen = spec.learner.linear and spec.learner.linear.summaries.keys() == spec.extractors.keys()
-    most = MOST_SEEN_FROZEN if all_frozen else MOST_SEEN
+    most = MOST_SEEN_FROZEN if spec.is_frozen else MOST_SEEN
     for some in modality_sets(spec.modalities) if len(spec.traits) > 1 else ():
         complete = np.array([position for position in learnt if has[position].issuperset(some)], int)
         sample = complete[:: 1 + len(complete) // most]

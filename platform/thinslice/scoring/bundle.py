@@ -11,12 +11,12 @@ from thinslice.config.schema import build, dump, validated
 from thinslice.errors import Damaged
 from thinslice.features.extractor import FaceDetector
 from thinslice.progress import duration
-from thinslice.scoring.migration import from_format_1
+from thinslice.scoring.migration import from_format_1, from_format_2
 from thinslice.scoring.spec import ModelSpec
 from thinslice.store.home import check_format
 from thinslice.store.tensors import read_tensors
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST, WEIGHTS, DETECTOR = "model.json", "weights.safetensors", "face_detector.onnx"
 REMEDY = "Run the command that trained it again, or load it by its name, which takes the registry's copy."
 
@@ -85,6 +85,7 @@ def read_manifest(folder: str, *, with_detector: bool = False) -> Manifest:
         raise Damaged(f"{folder}/{MANIFEST} is damaged. {REMEDY}")
     check_format(version := values.pop("format"), FORMAT, f"The model in {folder}")
     values = from_format_1(values) if version == 1 else values
+    values = from_format_2(values) if version <= 2 else values
     for extractor in values["spec"]["extractors"].values() if with_detector else ():
         if detector := extractor.get("detector"):
             detector["weights"] = files.read(f"{folder}/{DETECTOR}") if files.exists(f"{folder}/{DETECTOR}") else b""

@@ -1,9 +1,17 @@
-"""Format 1's model.json, which held the whole recipe, as today's. Its weights have the same names."""
+"""An earlier format's model.json as today's. Its weights have the same names."""
 
 from typing import Any
 
+from thinslice.store.migration import EARLIER_DEFAULTS
+
+
+def from_format_2(old: dict[str, Any]) -> dict[str, Any]:
+    extractors = {name: EARLIER_DEFAULTS.get(own["kind"], {}) | own for name, own in old["spec"]["extractors"].items()}
+    return old | {"spec": old["spec"] | {"extractors": extractors}}
+
 
 def from_format_1(old: dict[str, Any]) -> dict[str, Any]:
+    """To format 2. It held the whole recipe."""
     blueprint, sources = old["blueprint"], old["sources"]
     extractors = {}
     for name, kind in old["inputs"].items():

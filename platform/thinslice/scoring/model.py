@@ -184,15 +184,17 @@ class Model:
         data = self.manifest.data
         if data.generated:
             yield Code.GENERATED()
-        yield from (Code.WITHOUT(modality=name, problem=row.problem) for name, row in rows.items() if row.problem)
+        modalities = {name: own.modality for name, own in self.spec.extractors.items()}
+        lacking = {modalities[name]: row.problem for name, row in rows.items() if row.problem}
+        yield from (Code.WITHOUT(modality=modality, problem=problem) for modality, problem in lacking.items())
         yield from (note for row in rows.values() for note in row.notes)
         seconds, (shortest, longest) = max(row.seconds for row in rows.values()), data.seconds
         if seconds and longest and not shortest / FAR <= seconds <= longest * FAR:
             yield Code.OTHER_LENGTH(own=duration(seconds), usual=data.length_range)
         if (spoken := max(row.language for row in rows.values())) and data.languages and spoken not in data.languages:
             yield Code.OTHER_LANGUAGE(own=spoken, usual=", ".join(data.languages))
-        if novel := [name for name, row in rows.items() if self._novelty(name, row) > NOVEL]:
-            yield Code.NOVEL(inputs=" and ".join(novel))
+        if novel := {modalities[name] for name, row in rows.items() if self._novelty(name, row) > NOVEL}:
+            yield Code.NOVEL(inputs=" and ".join(sorted(novel)))
 
     def _calibration_notes(self, calibration: Calibration, human: bool, seconds: float) -> Iterator[Note]:
         if calibration.is_too_brief(seconds):

@@ -31,5 +31,10 @@ class ModelSpec:
     def finds_person(self) -> bool:
         return any(extractor.person for extractor in self.extractors.values())
 
+    @property
+    def is_frozen(self) -> bool:
+        """Whether every input is a frozen encoder's, and the learner starts from ridge regression on them."""
+        return self.learner.linear is not None and self.learner.linear.summaries.keys() == self.extractors.keys()
+
     def inputs_of(self, modalities: Iterable[str]) -> list[str]:
         return [name for name, extractor in self.extractors.items() if extractor.modality in modalities]
