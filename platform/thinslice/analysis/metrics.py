@@ -48,6 +48,23 @@ def mean_r(scores: np.ndarray, labels: np.ndarray) -> float:
     return float(average(measure(scores, labels)["r"]))
 
 
+def partial_r(scores: np.ndarray, labels: np.ndarray, given: np.ndarray) -> np.ndarray:
+    """Each trait's r of `scores` and `labels`, once least squares has removed `given` (clips, columns, traits)."""
+    residuals = np.full((2, *labels.shape), np.nan)
+    for trait, own in enumerate(np.broadcast_to(given, (*given.shape[:2], labels.shape[1])).transpose(2, 0, 1)):
+        x, y = np.column_stack([np.ones(len(own)), own]), np.column_stack([scores[:, trait], labels[:, trait]])
+        known = ~np.isnan(x).any(1) & ~np.isnan(y).any(1)
+        residuals[:, known, trait] = (y[known] - x[known] @ np.linalg.lstsq(x[known], y[known], rcond=None)[0]).T
+    return measure(*residuals)["r"]
+
+
+def mean_z(values: np.ndarray, people: np.ndarray) -> float:
+    """The mean of the clips' `values` in standard errors, which are clustered by `people` (Liang and Zeger, 1986)."""
+    sums = np.bincount(np.unique(people, return_inverse=True)[1], values - values.mean())
+    variance = np.square(sums).sum() * len(sums) / max(1, len(sums) - 1)
+    return float(values.sum() / np.sqrt(variance)) if len(sums) > 1 and variance else 0.0
+
+
 class Interval(NamedTuple):
     """A value, and the ends of its 95% percentile bootstrap interval; those are NaN with too few people."""
 

@@ -19,9 +19,16 @@ def check_learner(recipe: Recipe) -> None:
         raise InputError(f"There is no learner '{kind}'. {nearest(kind, ['auto', *LEARNERS])}")
 
 
+def has_ridge(recipe: Recipe) -> bool:
+    """Whether the `recipe`'s learner is ridge regression or starts from it, on any corpus."""
+    own = recipe.architecture
+    is_asked = own.learner in ("ridge", "residual") or (own.learner == "auto" and own.ridge)
+    return is_asked and all(one.frozen or one.kind.endswith("_states") for one in recipe.inputs.values())
+
+
 def choose_learner(recipe: Recipe, shapes: Shapes) -> Learner:
     """The learner that the recipe names, or else the one that its `ridge` and `epochs` call for."""
     check_learner(recipe)
-    has_ridge = recipe.architecture.ridge and any(own.summary for own in shapes.inputs.values())
-    usual = "ridge" if not recipe.training.epochs else "residual" if has_ridge else "neural"
+    is_residual = recipe.architecture.ridge and any(own.summary for own in shapes.inputs.values())
+    usual = "ridge" if not recipe.training.epochs else "residual" if is_residual else "neural"
     return LEARNERS[usual if recipe.architecture.learner == "auto" else recipe.architecture.learner].of(recipe, shapes)

@@ -26,6 +26,7 @@ History = list[dict[str, float]]  # one entry for each epoch
 class Progress:
     history: History = field(default_factory=list)
     outputs: np.ndarray | None = None  # for the validation clips, in the latest epoch
+    is_discarded: bool = False  # its gain over the starting point was within noise
 
     @property
     def epoch(self) -> int:
@@ -36,7 +37,11 @@ class Progress:
         """The epoch with the least validation loss, or the last one where there is no validation."""
         if "validation_loss" not in self.history[-1]:
             return self.history[-1]
-        return min(self.history, key=lambda entry: entry["validation_loss"])
+        return self.history[0] if self.is_discarded else min(self.history, key=lambda entry: entry["validation_loss"])
+
+    def is_out_of(self, patience: int) -> bool:
+        """Whether `patience` epochs have passed since the chosen one."""
+        return bool(self.history) and 0 < patience <= self.epoch - self.chosen["epoch"]
 
 
 class Baseline(NamedTuple):

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterator
 
+import numpy as np
+
 from thinslice.analysis.findings import Findings
 from thinslice.analysis.groups import SMALL_GROUP
 from thinslice.analysis.heldout import HeldOut
@@ -63,10 +65,14 @@ def _leaks(held: HeldOut, found: Findings) -> Iterator[str]:
 
 def _rivals(held: HeldOut, found: Findings) -> Iterator[str]:
     rivals = [("1-MAE", found.training_mean, "always guessing the training mean")]
-    rivals += [("r", found.probe, "the probe, a ridge regression on frozen encoders")] if found.probe else []
+    is_probe = held.probe is not None and np.allclose(held.probe, held.scores, equal_nan=True)
+    if found.probe and not is_probe:
+        rivals.append(("r", found.probe, "the probe, a ridge regression on frozen encoders"))
     for metric, theirs, name in rivals:
         own, other = found.model[metric], theirs[metric]
         yield f"Its {metric} of {own.value[-1]:.3f} is {_compared(own, other)} the {other.value[-1]:.3f} of {name}."
+    if is_probe:
+        yield "These scores are the probe's, a ridge regression on frozen encoders: no network adds to them."
     if (raters := found.raters) and raters.model:
         learner = "Refitted without the latter, its ridge part" if held.learnt_from_raters else "It"
         yield (

@@ -51,7 +51,7 @@ def fit(network: Network, task: Task) -> LoopState:
     if (task.baseline or network.validates_untrained) and not state.history:  # the starting weights may be the best
         close_epoch({"epoch": 0})
         task.report(state, 0)
-    while state.epoch < training.epochs and not _is_out_of_patience(state, training.patience):
+    while state.epoch < training.epochs and not state.is_out_of(training.patience):
         network.train()
         random = np.random.default_rng([training.seed, state.epoch])
         torch.manual_seed(int(random.integers(2**31)) + workers.rank())
@@ -76,10 +76,6 @@ def fit(network: Network, task: Task) -> LoopState:
     if kept := state.best if len(task.validation) else state.average:
         network.load_state_dict(kept)
     return state
-
-
-def _is_out_of_patience(state: LoopState, patience: int) -> bool:
-    return bool(state.history) and 0 < patience <= state.epoch - state.chosen["epoch"]
 
 
 def _moving_average(network: Network, state: LoopState, decay: float) -> AveragedModel | None:
