@@ -13,6 +13,7 @@ from thinslice.config.recipe import Resources
 from thinslice.corpus.clips import Corpus
 from thinslice.features.extractor import Extractor
 from thinslice.progress import Update, count, say, stage
+from thinslice.runs.halving import Halving
 from thinslice.runs.run import Run, list_clips
 from thinslice.runs.sweeps import SweepRuns
 from thinslice.store.dataset import Dataset, make_dataset
@@ -25,7 +26,7 @@ from thinslice.store.trials import OUT_OF_TIME, RUNNING, Trial
 
 WORTH_RAY_SECONDS = 30.0  # of work that is left; Ray and its workers take about half of that to start
 WARM_UP_SECONDS = 5.0  # before the pace is trusted
-MOST_CLIPS_HERE = 500  # for a network
+MOST_CLIPS_HERE = 500  # for a network that reads raw features
 
 
 class _TooSlow(Exception):
@@ -107,7 +108,7 @@ def carry_out(run: Run, title: str = "Training") -> None:
         say(f"{title} goes on from its last checkpoint.")
     training = run.recipe.training
     with stage(title, may_end_early=training.patience > 0, may_resume=True) as update:
-        if may_run_here(run.recipe.resources) and (len(run.data.items) <= MOST_CLIPS_HERE or not training.epochs):
+        if may_run_here(run.recipe.resources) and (len(run.data.items) <= MOST_CLIPS_HERE or run.spec.is_frozen):
             import torch
 
             from thinslice.runs import protocol
@@ -126,8 +127,9 @@ def search(runs: SweepRuns) -> list[Trial]:
     """Spend what is left of a sweep's budget on Ray Tune, and return all its trials."""
     sweep, log = runs.sweep, runs.log
     list_clips(log.folder, *runs.datasets.values())
-    unfinished = len(log.trials()) < sweep.most_trials or any(trial.status == RUNNING for trial in log.trials())
-    if unfinished and sweep.share_of_time(log.seconds_spent()) < 1:
+    trials = log.trials()
+    unfinished = len(trials) < sweep.most_trials or any(trial.status == RUNNING for trial in trials)
+    if (unfinished or Halving.of(sweep).promotion(trials)) and sweep.share_of_time(log.seconds_spent()) < 1:
         from thinslice.cluster.tune import run_sweep
 
         with stage("Trying recipes", may_end_early=sweep.search == "optuna", may_resume=True) as update:

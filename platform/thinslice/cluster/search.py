@@ -9,6 +9,7 @@ import optuna
 from ray.tune.search import Searcher
 
 from thinslice.config.sweep import Sweep
+from thinslice.runs.halving import Halving
 from thinslice.store.trials import FAILED, RUNNING, STOPPED, Trial, TrialLog
 
 RANDOM_FIRST = 8
@@ -27,30 +28,36 @@ class LogSearcher(Searcher):
     ) -> None:
         super().__init__("r", "max")
         self.sweep, self.log, self.guided_at_once, self.on_progress = sweep, log, guided_at_once, on_progress
-        trials = log.trials()
-        self.unfinished = [trial for trial in trials if trial.status == RUNNING]
-        self.done = [trial for trial in trials if trial.status != RUNNING]
-        self.suggested = len(trials)
+        self.trials, self.halving = {trial.number: trial for trial in log.trials()}, Halving.of(sweep)
+        self.unfinished = [trial for trial in self.trials.values() if trial.status == RUNNING]
         self.numbers: dict[str, int] = {}  # of the trials that run
         self.running: dict[str, dict[str, Any]] = {}  # the latest result of each
         self.started = time.monotonic() - log.seconds_spent()
-        self.study = _Study(sweep, seed * 100_003 + len(trials), self.done) if sweep.search == "optuna" else None
+        ranked = [trial for trial in self.trials.values() if self._is_ranked(trial)]
+        self.study = _Study(sweep, seed * 100_003 + len(self.trials), ranked) if sweep.search == "optuna" else None
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in self.__dict__.items() if name != "on_progress"}
 
+    def _is_ranked(self, trial: Trial) -> bool:
+        """Whether it has reached the first rung."""
+        return trial.status != RUNNING or trial.rung > self.halving.rungs[0]
+
     def suggest(self, trial_id: str) -> dict[str, int] | str | None:
+        number = len(self.trials)
         if self.unfinished:
             trial = self.unfinished.pop(0)
-        elif RANDOM_FIRST <= self.suggested < self.sweep.most_trials and len(self.numbers) >= self.guided_at_once:
+        elif promotion := self.halving.promotion(list(self.trials.values())):
+            trial, trial.rung = promotion
+            trial.status = RUNNING
+        elif number >= self.sweep.most_trials:
+            return None if self.numbers else str(Searcher.FINISHED)
+        elif number >= RANDOM_FIRST and len(self.numbers) >= self.guided_at_once:
             return None
-        elif self.suggested < self.sweep.most_trials:
-            point = self.study.ask(self.suggested) if self.study else self.sweep.grid()[self.suggested]
-            trial = Trial(self.suggested, point)
-            self.log.write(trial)
-            self.suggested += 1
         else:
-            return str(Searcher.FINISHED)
+            point = self.study.ask(number) if self.study else self.sweep.grid()[number]
+            trial = self.trials[number] = Trial(number, point, rung=self.halving.rungs[0])
+        self.log.write(trial)
         self.numbers[trial_id] = trial.number
         return {"number": trial.number}
 
@@ -65,21 +72,22 @@ class LogSearcher(Searcher):
             trial.status = FAILED if error else STOPPED
             trial.error = "its worker kept dying, as when memory runs out" if error else ""
             self.log.write(trial)
-        self.done.append(trial)
-        if self.study:
+        self.trials[trial.number] = trial
+        if self.study and trial.rung <= self.halving.rungs[0]:
             self.study.tell(trial)
         self.running.pop(trial_id, None)
         self.record_time()
         self.on_progress()
 
-    def progress(self, longest: int) -> tuple[float, str]:
-        """The share of the budget that is spent, and a few words. `longest` is the most epochs that a trial has."""
+    def progress(self) -> tuple[float, str]:
+        """The share of the budget that is spent, and a few words."""
+        done = [trial for trial in self.trials.values() if trial.status != RUNNING]
         epochs = [result["epoch"] for result in self.running.values()]
-        scores = [trial.r for trial in self.done if trial.status != FAILED]
+        scores = [trial.r for trial in done if trial.status != FAILED]
         scores = [r for r in (*scores, *(result["r"] for result in self.running.values())) if not math.isnan(r)]
-        trials = len(self.done) + sum(epochs) / max(1, longest)
-        share = max(trials / self.sweep.most_trials, self.sweep.share_of_time(time.monotonic() - self.started))
-        words = f"{len(self.done)} done" + (f", {len(epochs)} running, to epoch {max(epochs)}" if epochs else "")
+        spent = (sum(max(1, trial.rung) for trial in done) + sum(epochs)) / self.halving.planned_epochs
+        share = max(min(1.0, spent), self.sweep.share_of_time(time.monotonic() - self.started))
+        words = f"{len(done)} done" + (f", {len(epochs)} running, to epoch {max(epochs)}" if epochs else "")
         return share, words + (f", best validation r {max(scores):.3f}" if scores else "")
 
     def record_time(self) -> None:

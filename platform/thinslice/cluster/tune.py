@@ -10,7 +10,6 @@ from typing import Any
 
 import ray
 from ray import tune
-from ray.tune.schedulers import ASHAScheduler
 
 from thinslice.cluster.capacity import Capacity, acquire
 from thinslice.cluster.search import LogSearcher, trials_at_once
@@ -25,10 +24,9 @@ from thinslice.progress import Update
 from thinslice.runs.sweeps import SweepRuns
 from thinslice.scratch import scratch_folder
 from thinslice.store.examples import Examples, Kept
-from thinslice.store.trials import FAILED, FINISHED, TrialLog
+from thinslice.store.trials import FAILED, TrialLog
 
 RESTARTS = 2
-FIRST_CUT, KEPT_ONE_IN = 1 / 30, 4  # so trials of 60 epochs are cut after 2, 8 and 32
 
 
 @dataclass(frozen=True)
@@ -56,35 +54,18 @@ def _trial(config: dict[str, int], shared: _Shared) -> None:
 def _run_trial(number: int, shared: _Shared) -> None:
     import torch
 
-    from thinslice.learners.learner import Progress
-    from thinslice.runs.protocol import run_split, task_of
+    from thinslice.runs.trials import carry_out_trial
 
     set_up_torch(1)
     shared.marker.check()
     trial = shared.log.read(number)
 
-    def note(history: list[dict[str, float]], epoch: float, scores: Any) -> None:
-        trial.history, trial.r = history, next(entry["validation_r"] for entry in history if entry["epoch"] == epoch)
-        trial.scores = trial.scores if scores is None else scores.round(8).tolist()
+    def report(epoch: int) -> None:
         shared.log.write(trial)
-
-    def report(progress: Progress, done: float) -> None:
-        if done == progress.epoch and progress.history:
-            chosen = progress.chosen
-            note(progress.history, chosen["epoch"], progress.outputs if chosen is progress.history[-1] else None)
-            tune.report({"r": trial.r, "epoch": progress.epoch})
+        tune.report({"r": trial.r, "epoch": epoch})
 
     try:
-        run = shared.runs.at(trial.point)
-        run.prepare_folder()
-        examples, split = Examples(run.data.locations, 0, shared.kept), run.splits[-1]
-        if shared.runs.sweep.table or run.finished:
-            outcome = run.outcome(split) if run.finished else run_split(run, examples, split)
-            note(outcome.history, outcome.epoch, outcome.validation)
-        else:
-            _, progress = run.spec.learner.fit(task_of(run, examples, split, report))
-            note(progress.history, progress.chosen["epoch"], None)
-        trial.status = FINISHED
+        carry_out_trial(shared.runs, trial, shared.kept, report)
     except (Failure, InputError, MemoryError, torch.OutOfMemoryError) as error:
         trial.status, trial.error = FAILED, str(error).strip().partition("\n")[0] or "out of memory"
     except RuntimeError as error:
@@ -110,14 +91,8 @@ def run_sweep(runs: SweepRuns, update: Update) -> None:
     memory = min(feature_memory(asked), 0.6 * ray.cluster_resources()["object_store_memory"] / len(capacity.cpus))
     features = Examples([location for data in runs.datasets.values() for location in data.locations], memory)
     features.fill()
-    longest, seed = max(recipe.training.epochs for recipe in recipes), recipes[0].training.seed
-    searcher: LogSearcher = LogSearcher(sweep, log, seed, guided, lambda: update(*searcher.progress(longest)))
-    # A grid is asked for in order to see every point, so only a search stops trials early.
-    scheduler = (
-        ASHAScheduler("epoch", "r", "max", longest + 1, max(2, round(FIRST_CUT * longest)), KEPT_ONE_IN)
-        if sweep.search == "optuna" and longest > 2
-        else None
-    )
+    seed = recipes[0].training.seed
+    searcher: LogSearcher = LogSearcher(sweep, log, seed, guided, lambda: update(*searcher.progress()))
     try:
         # Even at `verbose=0`, Tune prints a line for a trial that reports no epoch.
         with sentinel(runs.home) as marker, warnings.catch_warnings(), redirect_stdout(io.StringIO()):
@@ -129,7 +104,6 @@ def run_sweep(runs: SweepRuns, update: Update) -> None:
                 ),
                 tune_config=tune.TuneConfig(
                     search_alg=searcher,
-                    scheduler=scheduler,
                     num_samples=-1,
                     max_concurrent_trials=at_once,
                     time_budget_s=max(1.0, 60 * sweep.minutes - log.seconds_spent()) if sweep.minutes else None,

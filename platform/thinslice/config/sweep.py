@@ -4,14 +4,15 @@ import dataclasses
 import itertools
 import math
 import posixpath
+import random
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import field
 from typing import Any, Literal
 
 from thinslice import files
 from thinslice.config.reading import as_changes, read_config
-from thinslice.config.recipe import FIELDS, Recipe, load_recipe, short_key
+from thinslice.config.recipe import FIELDS, MODALITIES, Recipe, load_recipe, short_key
 from thinslice.config.schema import Amount, Count, Positive, build, validated
 from thinslice.errors import InputError
 
@@ -37,7 +38,10 @@ class Sweep:
     """A shipped recipe, or a file relative to the sweep's."""
     set: dict[str, Any] = field(default_factory=dict)
     """Fixed values. Text here may name keys of the space, as in C({filters})."""
-    search: Literal["optuna", "grid"] = "optuna"
+    search: Literal["optuna", "grid", "random"] = "optuna"
+    """`random` takes the grid's points in a shuffled order, after the first choice of each key."""
+    folds: Count | Literal["auto"] = 0
+    """Choose a winner within each of so many folds, and test it on that fold; 0 for one held-out split."""
     trials: Count = 0
     """The budget in trials; 0 for the whole grid."""
     minutes: Amount = 0.0
@@ -53,15 +57,20 @@ class Sweep:
             raise InputError("A `table` tests every system, so it needs `search: grid`.")
         if self.search == "optuna" and not (self.trials or self.minutes):
             raise InputError("An optuna sweep needs a budget in `trials` or `minutes`.")
+        if self.folds and self.search == "optuna":
+            raise InputError(
+                "Optuna picks its points by what earlier ones scored, so every fold's people would help to choose. "
+                "With `folds`, use `search: random` or `grid`."
+            )
         for key in self.space:
-            if isinstance(self.dimension(key), Range) and self.search == "grid":
+            if isinstance(self.dimension(key), Range) and self.search != "optuna":
                 raise InputError(f"'space.{key}' is a range, but a grid needs a list of values.")
             if key in self.set:
                 raise InputError(f"'{key}' is both fixed in `set` and searched in `space`. Keep one.")
 
     @property
     def most_trials(self) -> float:
-        return len(self.grid()) if self.search == "grid" else self.trials or math.inf
+        return len(self.grid()) if self.search != "optuna" else self.trials or math.inf
 
     def share_of_time(self, seconds: float) -> float:
         """Of the budget: at 1, the sweep is out of time."""
@@ -87,8 +96,20 @@ class Sweep:
         return all(isinstance(self.space[key][end], int) for end in ("low", "high")) and not fractional
 
     def grid(self) -> list[dict[str, Any]]:
-        points = itertools.product(*self.space.values())
-        return [dict(zip(self.space, point, strict=True)) for point in itertools.islice(points, self.trials or None)]
+        """The points of a grid or a random search, in their order."""
+        choices = list(self.space.values())
+        sizes = [len(values) for values in choices]
+        points = _shuffled(sizes) if self.search == "random" else itertools.product(*map(range, sizes))
+        return [
+            {key: values[n] for key, values, n in zip(self.space, choices, point, strict=True)}
+            for point in itertools.islice(points, self.trials or None)
+        ]
+
+    def for_modalities(self, present: Collection[str]) -> "Sweep":
+        """Without the keys of modalities that are not `present`, unless it has no others."""
+        absent = {*MODALITIES} - {*present}
+        space = {key: values for key, values in self.space.items() if key.partition(".")[0] not in absent}
+        return dataclasses.replace(self, space=space or self.space)
 
     def recipe_at(self, point: Mapping[str, Any]) -> Recipe:
         texts = {key: value for key, value in self.set.items() if isinstance(value, str)}
@@ -97,7 +118,7 @@ class Sweep:
             raise InputError(f"`set` names {{{min(unknown)}}}, which is not a key of the sweep's `space`.")
         filled = {key: PLACEHOLDER.sub(lambda match: str(point[match[1]]), text) for key, text in texts.items()}
         searched = {key: value for key, value in point.items() if key not in named}
-        return load_recipe(self.recipe, {**self.set, **filled, **searched, "folds": 0})
+        return load_recipe(self.recipe, {**self.set, **filled, **searched, "folds": self.folds})
 
     def sample_recipes(self) -> list[Recipe]:
         """Recipes that between them hold every choice, both ends of every range, and every set of features."""
@@ -110,7 +131,7 @@ class Sweep:
         idle = [key for key in ends if short_key(key).partition(".")[0] in IDLE_KEYS[model]]
         if idle and "model" not in map(short_key, ends):
             raise InputError(f"'{idle[0]}' does nothing in the {model} model, so there is no use in searching it.")
-        if self.search == "grid":
+        if self.search != "optuna":
             return [self.recipe_at(point) for point in self.grid()]
         varied = {key: [self.recipe_at({**first, key: value}) for value in values] for key, values in ends.items()}
         of_features = [key for key, recipes in varied.items() if len(set(map(features_of, recipes))) > 1]
@@ -119,6 +140,18 @@ class Sweep:
             for values in itertools.product(*(ends[key] for key in of_features))
         )
         return [*itertools.chain(*varied.values()), *(self.recipe_at(first | point) for point in mixed)]
+
+
+def _shuffled(sizes: list[int]) -> Iterator[tuple[int, ...]]:
+    """Every point of a grid with so many choices for each key, once. The first few hold every choice between them."""
+    generator, seen = random.Random(0), set[tuple[int, ...]]()
+    diagonal = (tuple(n % size for size in sizes) for n in range(max(sizes)))
+    for point in itertools.chain(diagonal, iter(lambda: tuple(map(generator.randrange, sizes)), None)):
+        if len(seen) == math.prod(sizes):
+            return
+        if point not in seen:
+            seen.add(point)
+            yield point
 
 
 def features_of(recipe: Recipe) -> str:

@@ -95,6 +95,7 @@ def write_report(folder: str, table: HeldOut, context: Context) -> Figures:
 def run_context(run: Run, name: str, standings: Standings | None) -> Context:
     folds = len(tested_splits(run))
     method = f"Out of fold, over {folds} folds; the final model is another." if folds > 1 else "One held-out split."
+    method += " Each fold's recipe won the sweep among the other folds' people." if standings and folds > 1 else ""
     card = model_card(run.spec, training_data(run), method, len(run.data.rejects))
     histories = {split.name: run.outcome(split).history for split in run.splits}
     return Context(f"thinslice: {name}", card, histories, run.data.rejects, standings)

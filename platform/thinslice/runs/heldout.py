@@ -32,7 +32,8 @@ def _held_out(data: Dataset, scores: Scores, means: np.ndarray, leaks: dict[str,
 
 
 def _joined(parts: Sequence[Scores]) -> Scores:
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    shared = [name for name in parts[0] if all(name in part for part in parts)]
+    return {name: np.concatenate([part[name] for part in parts]) for name in shared}
 
 
 def held_out(run: Run) -> HeldOut:

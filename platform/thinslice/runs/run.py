@@ -61,9 +61,12 @@ class Run:
     recipe: Recipe  # for its `training` and `resources`
     home: Home
     starts: dict[str, bytes] = field(default_factory=dict)  # pretrained encoders as safetensors, by input
+    winners: tuple["Run", ...] = ()  # of a nested sweep: for each split, the run whose fit stands for it
 
     @cached_property
     def key(self) -> str:
+        if self.winners:
+            return run_key([winner.key for winner in self.winners], self.data, self.splits)
         old = migration.run_key(self.recipe, self.spec, self.data, self.splits)
         if old and not (self.starts or self.labels_without_references) and files.exists(self.home.run(old)):
             return old
@@ -84,7 +87,8 @@ class Run:
         return self.home.work(self.key)
 
     def place(self, split: Split, name: str) -> str:
-        return f"{self.folder}/{split.name}/{name}"
+        owner = self.winners[[own.name for own in self.splits].index(split.name)] if self.winners else self
+        return f"{owner.folder}/{split.name}/{name}"
 
     def outcome(self, split: Split) -> Outcome:
         return Outcome.load(self.place(split, OUTCOME))

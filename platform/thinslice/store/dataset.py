@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple, TypedDict, TypeVar
 
 from thinslice import files
 from thinslice.corpus.clips import Clip, Corpus, identity
@@ -20,6 +20,8 @@ from thinslice.store.jobs import Finished, Indexes, Job, missing_work
 from thinslice.store.migration import folder_of
 from thinslice.store.people import Identified
 from thinslice.store.shards import read_index
+
+T = TypeVar("T")
 
 
 class Reject(TypedDict):
@@ -80,6 +82,18 @@ class Dataset:
     def take(self, positions: Iterable[int]) -> "Dataset":
         positions = list(positions)
         return dataclasses.replace(self, corpus=self.corpus.take(positions), items=[self.items[p] for p in positions])
+
+    def reading(self, extractors: dict[str, Extractor]) -> "Dataset":
+        """With some of its `extractors` alone, under their names there."""
+        ours = {one: name for name, one in self.extractors.items()}
+        names = {name: ours[one] for name, one in extractors.items()}
+
+        def renamed(parts: dict[str, T]) -> dict[str, T]:
+            return {name: parts[old] for name, old in names.items() if old in parts}
+
+        items = [item._replace(location=renamed(item.location), facts=renamed(item.facts)) for item in self.items]
+        degraded = {clip: renamed(location) for clip, location in self.degraded.items()}
+        return dataclasses.replace(self, items=items, extractors=extractors, degraded=degraded)
 
     def report_rejects(self, max_rejected: float) -> None:
         """Say which clips cannot be used, and refuse to go on if their share is over `max_rejected`."""

@@ -16,10 +16,12 @@ class Trial:
     number: int
     point: dict[str, Any]
     status: str = RUNNING
-    r: float = math.nan  # on validation, in the epoch that it would keep
+    r: float = math.nan  # on the people who choose, in the epoch that it would keep
     history: list[dict[str, float]] = field(default_factory=list)
-    scores: list[list[float]] = field(default_factory=list)  # of the validation clips, in that epoch
+    scores: list[list[float]] = field(default_factory=list)  # of those people's clips, in that epoch
     error: str = ""
+    rung: int = 0  # the epoch at which it pauses, to be ranked against the others; 0 for none
+    fold_r: list[float] = field(default_factory=list)  # as `r`, within each fold's training people
 
 
 @dataclass(frozen=True)

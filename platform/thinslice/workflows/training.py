@@ -24,6 +24,7 @@ from thinslice.runs.copies import calibrations_of, with_degraded_copies
 from thinslice.runs.heldout import held_out
 from thinslice.runs.probe import probe_run
 from thinslice.runs.run import Run
+from thinslice.runs.screening import screened
 from thinslice.store.dataset import Dataset
 from thinslice.store.erasing import erasing_again
 from thinslice.store.home import Home
@@ -64,17 +65,35 @@ def train(
 
 
 def training_set(corpus: Corpus, recipe: Recipe, home: Home) -> Dataset:
-    prepare = partial(executor.prepare, home=home, asked=recipe.resources)
-    data = prepare(corpus, planning.extractors_for(corpus, recipe, home))
-    data.report_rejects(recipe.data.max_rejected)
-    planning.say_doubtful_clips(data)
-    return with_degraded_copies(data, recipe.features.degraded_copies, prepare)
+    return training_sets(corpus, [recipe], home)[0]
+
+
+def training_sets(corpus: Corpus, recipes: Sequence[Recipe], home: Home) -> list[Dataset]:
+    """One for each recipe. Those that read the same person share a pass, in which each encoder runs once."""
+    wanted = [planning.extractors_for(corpus, recipe, home) for recipe in recipes]
+    scopes = [(recipe.features, recipe.data.modalities) for recipe in recipes]
+    sets: dict[int, Dataset] = {}
+    for scope in dict.fromkeys(scopes):
+        members = [number for number, own in enumerate(scopes) if own == scope]
+        recipe = recipes[members[0]]
+        prepare = partial(executor.prepare, home=home, asked=recipe.resources)
+        if len(members) == len(recipes):  # a sweep over modalities gets those that it names
+            modalities = {own.modality for own in screened(corpus, wanted[0], recipe, prepare).values()}
+            wanted = [{name: own for name, own in one.items() if own.modality in modalities} for one in wanted]
+        names = {one: one.folder for number in members for one in wanted[number].values()}
+        data = prepare(corpus, {name: one for one, name in names.items()})
+        data.report_rejects(recipe.data.max_rejected)
+        planning.say_doubtful_clips(data)
+        data = with_degraded_copies(data, recipe.features.degraded_copies, prepare)
+        sets |= {number: data.reading(wanted[number]) for number in members}
+    return [sets[number] for number in range(len(recipes))]
 
 
 def finish(run: Run, name: str, standings: Standings | None = None) -> Trained:
     """Carry out a run, then write its report, then its bundle, and register it last."""
     say(planning.describe(run))
-    executor.carry_out(run)
+    for own in {own.key: own for own in run.winners or [run]}.values():
+        executor.carry_out(own)
     held, prepare = held_out(run), partial(executor.prepare, home=run.home, asked=run.recipe.resources)
     if held.probe is None and (probe := probe_run(run, partial(prepare, run.data.corpus))):
         executor.carry_out(probe, "Fitting the probe")

@@ -1,4 +1,4 @@
-"""`tune`: search on validation, then test the winner once and register it."""
+"""`tune`: search among the training people, then test the winner on others and register it."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -20,7 +20,7 @@ from thinslice.runs.sweeps import SweepRuns, distinct_features
 from thinslice.store.erasing import erasing_again
 from thinslice.store.home import Home
 from thinslice.workflows.models import locate_model
-from thinslice.workflows.training import finish, training_set
+from thinslice.workflows.training import finish, training_sets
 
 
 def tune(
@@ -46,15 +46,17 @@ def tune(
     """
     sweep, place, clips = load_sweep(os.fspath(config), set), Home.at(home), read_corpus(corpus, traits, scale)
     planning.check_trainable(clips, *sweep.sample_recipes())
+    sweep = sweep.for_modalities(planning.modalities_for(clips, *sweep.sample_recipes()))
     name, recipes = planning.model_name(name, clips), distinct_features(sweep)
     check_access(place, name)
     starts = {
         key: planning.starting_weights(own, lambda model: locate_model(model, place)[0]) for key, own in recipes.items()
     }
     with erasing_again(place), limited_to(sweep.sample_recipes()[0].resources.device):
-        runs = SweepRuns(sweep, place, {key: training_set(clips, own, place) for key, own in recipes.items()}, starts)
+        datasets = training_sets(clips, list(recipes.values()), place)
+        runs = SweepRuns(sweep, place, dict(zip(recipes, datasets, strict=True)), starts)
         found = standings(runs, executor.search(runs))
-        result = finish(runs.at(found.winner.point), name, found)
+        result = finish(runs.tested(found.trials), name, found)
     with open_registry(place, "The winner is registered: run the same command again to log its trials.") as registry:
         log_sweep(registry, runs.key, name, sweep, found.trials, found.winner, result["run_id"])
     runs.delete_checkpoints(found.trials)
