@@ -109,7 +109,7 @@ def test_pandas_and_duckdb_read_the_shards(corpus, home, trained):
     assert names["values"].shape == (2, 384)
     assert duckdb.sql(f"SELECT count(DISTINCT key), min(len(summary)) FROM '{folder}/*.parquet'").fetchall()[0] == (
         100,
-        8 * 384,
+        4 * 384,
     )
 
 
@@ -117,8 +117,8 @@ def test_pandas_and_duckdb_read_the_shards(corpus, home, trained):
 def test_features_at_predict_time_equal_those_in_the_shards(corpus, home, trained, config, changes):
     prepared = run_of(corpus, home, config, changes).data
     clip, stored = prepared.corpus.clips[3], Examples(prepared.locations)[3]
-    fresh = features(clip.file, prepared.extractors.values(), transcript=clip.transcript, language=clip.language)
     for modality, extractor in prepared.extractors.items():
+        fresh = features(clip.file, [extractor], transcript=clip.transcript, language=clip.language)
         for field in dataclasses.fields(Row):
             np.testing.assert_equal(getattr(fresh[extractor.kind], field.name), getattr(stored[modality], field.name))
 

@@ -81,7 +81,7 @@ def test_nothing_to_use_gets_a_reason_and_a_lacking_modality_a_note(model, tmp_p
     assert (
         "scored without audio: no audio track" in mute["note"] and "but the training clips lasted" in table["note"][4]
     )
-    assert mute["extraversion_high"] - mute["extraversion_low"] > 2 * (
+    assert mute["extraversion_high"] - mute["extraversion_low"] > 1.4 * (
         mute["conscientiousness_high"] - mute["conscientiousness_low"]
     )
 

@@ -11,7 +11,16 @@ from thinslice.scoring.spec import ModelSpec
 from thinslice.store.dataset import Dataset
 from thinslice.store.migration import format_1_settings
 
-LATER_KEYS = ("learner", "extractors", "whole_clip", "find_person", "voice_model", "keep_level", "degraded_copies")
+LATER_KEYS = (
+    "learner",
+    "extractors",
+    "whole_clip",
+    "word_sample",
+    "find_person",
+    "voice_model",
+    "keep_level",
+    "degraded_copies",
+)
 
 
 def run_key(recipe: Recipe, spec: ModelSpec, data: Dataset, splits: list[Split]) -> str | None:
