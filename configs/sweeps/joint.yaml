@@ -7,7 +7,6 @@ folds: auto
 space:
   audio.encoder: [openai/whisper-small, openai/whisper-base]
   audio.depth: [7, 4, 12]
-  audio.states: [units, outputs]
   audio.std_every: [0, 2]
   face.encoder: [timm/vit_base_patch32_clip_224.openai, facebook/dinov2-small]
   face.views: [[body], [head, body]]
