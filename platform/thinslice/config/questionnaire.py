@@ -13,9 +13,9 @@ from thinslice.errors import InputError
 @validated
 class Questionnaire:
     traits: dict[str, Several[StrictInt | str]]  # an item is its number or its header; a minus in front reverses it
-    low: int = 1
-    high: int = 5
-    words: dict[str, int] = field(default_factory=dict)  # beyond the usual five-point scales' own
+    low: float = 1
+    high: float = 5
+    words: dict[str, float] = field(default_factory=dict)  # beyond the usual five-point scales' own
     letters: dict[str, str] = field(default_factory=dict)  # for headers that count within each trait, such as E1
 
     def __post_init__(self) -> None:
