@@ -114,7 +114,7 @@ def rows_of(corpus):
 
 
 def run_of(corpus, home, config, changes, traits=(), scale=None):
-    recipe, clips = load_recipe(config, changes), read_corpus(corpus, traits, scale)
+    recipe, clips = load_recipe(config, changes), read_corpus(corpus, traits=traits, scale=scale)
     data = executor.prepare(clips, extractors_for(clips, recipe, Home(home)), Home(home), recipe.resources)
     return make_run(data, recipe, Home(home))
 

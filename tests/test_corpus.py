@@ -170,7 +170,9 @@ def test_raters_are_averaged_on_the_users_scale(folder):
 
 def test_a_column_that_seems_to_name_people_is_not_ignored(folder):
     corpus = read(folder, "file,Speaker ID,openness\nclips/c.mp4,1,0.5\n")
-    assert "Rename it `person`" in corpus.errors[0] and not any("column" in line.lower() for line in corpus.warnings)
+    assert "--columns 'person=Speaker ID'" in corpus.errors[0] and not any(
+        "column" in line.lower() for line in corpus.warnings
+    )
 
 
 def test_a_table_over_the_limit_is_refused(folder, monkeypatch):

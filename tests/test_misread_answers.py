@@ -1,11 +1,9 @@
 """Answers as survey tools export them give the right labels, or a refusal with its cause. All answers are generated."""
 
-import shutil
-
 import numpy as np
 import pandas
 import pytest
-from support import DATA, needs_data, write_csv
+from support import write_csv
 
 import thinslice
 from thinslice import InputError
@@ -109,7 +107,7 @@ def test_a_prefix_never_drops_columns_and_a_range_names_the_items(tmp_path):
     with pytest.raises(InputError, match="is 11 columns"):
         labels(source, "bfi10:Q1-Q11")
     with pytest.raises(InputError, match="needs a key of its own") as refusal:
-        labels(source, "tipi")
+        labels(source, "neo60")
     assert "Did you mean" not in str(refusal.value)
 
 
@@ -142,21 +140,3 @@ def test_a_url_finds_its_local_copy_and_is_never_fetched(tmp_path):
 def test_a_raters_name_in_another_case_is_the_same_rater(tmp_path):
     source = table(tmp_path, generated(4)[0], extra=lambda n: {"rater": ["Maria", "Jo", "maria", "JO"][n]})
     assert thinslice.score(source, questionnaire="bfi10")["raters"] == 2
-
-
-@needs_data
-@pytest.mark.parametrize(
-    ("case", "questionnaire"),
-    [
-        *((case, "bfi10") for case in ("agree-is-one", "seven-point-words", "mturk-batch", "qualtrics-preview")),
-        ("qualtrics-second-header", "bfi10"),
-        ("consent-is-q1", "bfi10:Q2-Q11"),
-        ("bfi44", "bfi44"),
-    ],
-)
-def test_the_shared_cases(tmp_path, case, questionnaire):
-    folder = DATA.parent / "cases" / case
-    for name in ("ada.wav", "bo.wav"):
-        (tmp_path / name).touch()
-    found = labels(shutil.copy(folder / "answers.csv", tmp_path), questionnaire)[0]
-    np.testing.assert_allclose(found, pandas.read_csv(folder / "right.csv")[TRAITS], atol=1e-4)

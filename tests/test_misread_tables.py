@@ -62,7 +62,7 @@ def test_raters_are_one_whatever_their_case(tmp_path):
 @pytest.mark.parametrize(
     "headers",
     [
-        ("Begin Time - ss.msec", "End Time - ss.msec"),
+        ("Begin Time", "End Time"),
         ("onset", "offset"),
         ("start", "duration"),
         ("van", "tot"),
@@ -115,7 +115,7 @@ def two_clips_each(**columns):
 
 @pytest.mark.parametrize("column", ["IDSpeaker", "participant_code", "Wer", "E-mail"])
 def test_a_column_of_people_under_another_name_is_refused(tmp_path, column):
-    assert "Rename it `person`" in read(tmp_path, two_clips_each(**{column: "vp{person:02}"})).errors[0]
+    assert f"--columns person={column}" in read(tmp_path, two_clips_each(**{column: "vp{person:02}"})).errors[0]
 
 
 def test_a_group_holds_several_people(tmp_path):

@@ -26,6 +26,7 @@ def _change(text: str) -> tuple[str, str]:
     return key.strip(), value
 
 
+LIST = {"action": "extend", "type": _names}
 ARGUMENTS: dict[str, dict[str, Any]] = {
     "corpus": {"metavar": "CORPUS", "help": "a table, or a First Impressions or SSPNet folder"},
     "answers": {"metavar": "ANSWERS", "nargs": "+", "help": "tables of answers, or a folder of them"},
@@ -46,19 +47,6 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "--folds": {"metavar": "K", "type": int, "help": "cross-validate first; 0 for one held-out split"},
     "--name": {"help": "of the registered model (default: the corpus's)"},
     "--model": {"metavar": "M", "required": True, "help": "NAME (its champion), NAME@alias, NAME/3 or an MLflow URI"},
-    "--traits": {"metavar": "A,B", "type": _names, "help": "label columns beyond Big Five, hexaco_* and interview"},
-    "--scale": {"metavar": "LOW,HIGH", "type": _scale, "help": "the labels' scale, if it is not 0,1"},
-    "--questionnaire": {
-        "metavar": "NAME",
-        "required": True,
-        "action": "extend",
-        "type": _names,
-        "help": "bfi10, bfi44, ipip50, hexaco60 or a YAML key; two with a comma",
-    },
-    "--reversed": {
-        "choices": ["raw", "recoded"],
-        "help": "whether reverse-keyed items are as answered, or reversed already",
-    },
     "--modality": {"choices": ["audio", "face", "text"], "help": "whose encoder to pretrain (default: audio)"},
     "--out": {"metavar": "FILE", "help": "save the table as .csv, .tsv, .xlsx or .parquet"},
     "--human-correlations": {"action": "store_true", "help": "make the traits correlate as the raters' do"},
@@ -82,20 +70,53 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     },
     "--json": {"action": "store_true", "help": "print one JSON object, and nothing else, on standard output"},
 }
+TABLE: dict[str, dict[str, Any]] = {
+    "--columns": {
+        "metavar": "ROLE=TITLE,...",
+        "action": "append",
+        "help": "which column is which, as in file=Clip,rater=Judge,person=Speaker,start=Onset",
+    },
+    "--traits": {"metavar": "A,B", "help": "label columns beyond Big Five, hexaco_* and interview", **LIST},
+    "--scale": {"metavar": "LOW,HIGH", "type": _scale, "help": "of the labels or answers (default: 0,1, or the key's)"},
+    "--missing": {"metavar": "CODE,...", "help": "what stands for no answer, such as -99", **LIST},
+    "--order": {
+        "metavar": "LOWEST,...,HIGHEST",
+        "action": "append",
+        "type": _names,
+        "help": "the words of a scale, as in low,medium,high; may be repeated",
+    },
+    "--questionnaire": {
+        "metavar": "NAME",
+        "help": "bfi10, bfi44, bfi2, tipi, miniipip, ipip50, hexaco60 or a YAML key; two with a comma",
+        **LIST,
+    },
+    "--items": {"metavar": "A,B|FIRST-LAST", "help": "the items' columns, in the key's order", **LIST},
+    "--reversed": {
+        "choices": ["raw", "recoded"],
+        "help": "whether reverse-keyed items are as answered, or reversed already",
+    },
+    "--outcomes": {"metavar": "FIRST,TIE,SECOND", "help": "the codes for who wins a comparison of two clips", **LIST},
+    "--people": {"metavar": "TABLE", "help": "a row for each person, with their groups, age and self-reports"},
+    "--without-raters": {"metavar": "A,B", "help": "raters to leave out", **LIST},
+    "--keep-offsets": {"action": "store_true", "help": "do not correct labels for harsh or mild raters"},
+}
 CONFIGS = {
     "tune": "the sweep: joint (default), gram, joint-table, gram-table or a YAML file",
     "pretrain": "the recipe whose encoder is pretrained (default: paper-joint)",
 }
 COMMANDS = {
     "demo": ("generate a small corpus and run the whole pipeline on it", "--config --set --name"),
-    "check": ("show what a corpus holds and what is wrong with it", "corpus --config --set --traits --scale"),
-    "score": ("turn raters' questionnaire answers into labels", "answers --questionnaire --reversed --out"),
-    "preprocess": ("write the feature shards that are missing", "corpus --config --set --traits --scale"),
+    "check": ("show what a corpus holds and what is wrong with it", "corpus --config --set TABLE"),
+    "score": ("turn questionnaire answers or comparisons into labels", "answers --out TABLE"),
+    "preprocess": ("write the feature shards that are missing", "corpus --config --set TABLE"),
     "pretrain": ("pretrain an encoder of the joint model", "corpus --modality --config --set --name"),
-    "train": ("preprocess, train, evaluate and register", "corpus --config --set --folds --name --traits --scale"),
-    "tune": ("run a sweep and register the winner", "corpus --config --set --name --traits --scale"),
-    "evaluate": ("test a registered model on a corpus", "corpus --model --traits --scale --device"),
-    "predict": ("score recordings", "paths --model --out --speaks-at --each-person --human-correlations --device"),
+    "train": ("preprocess, train, evaluate and register", "corpus --config --set --folds --name TABLE"),
+    "tune": ("run a sweep and register the winner", "corpus --config --set --name TABLE"),
+    "evaluate": ("test a registered model on a corpus", "corpus --model --device TABLE"),
+    "predict": (
+        "score recordings",
+        "paths --model --out --speaks-at --each-person --human-correlations --device TABLE",
+    ),
     "models": ("list or delete versions, move the champion, or open MLflow's page", "name --champion --delete --ui"),
     "fetch": ("fetch pretrained models, for machines without internet", "--config --sweep --model --set"),
     "forget": ("delete what is stored about one person", "person --yes --undo"),
@@ -116,19 +137,24 @@ def parse(arguments: list[str], *, needs_corpus: bool = True) -> dict[str, Any]:
         own = commands.add_parser(
             command, help=purpose, description=purpose, argument_default=argparse.SUPPRESS, allow_abbrev=False
         )
-        for name in (*names.split(), "--home", "--json"):
+        table = own.add_argument_group("how to read a table", argument_default=argparse.SUPPRESS)
+        for name, argument in TABLE.items() if "TABLE" in names else ():
+            table.add_argument(name, **argument)
+        for name in (*names.removesuffix("TABLE").split(), "--home", "--json"):
             changes: dict[str, Any] = {"help": CONFIGS[command]} if name == "--config" and command in CONFIGS else {}
             if name == "--model" and command == "fetch":
                 changes["required"] = False
             if name == "corpus" and not needs_corpus:
                 changes["nargs"] = "?"
             own.add_argument(name, **ARGUMENTS[name] | changes)
-    return vars(parser.parse_args(_joined(arguments or ["--help"])))
+    options = vars(parser.parse_args(_joined(arguments or ["--help"])))
+    return options | ({"columns": ",".join(options["columns"])} if "columns" in options else {})
 
 
 def _joined(arguments: list[str]) -> list[str]:
     """`--scale -4,4` as `--scale=-4,4`, or the value would be taken for an option."""
-    if "--scale" in arguments[:-1]:
-        at = arguments.index("--scale")
-        return [*arguments[:at], f"--scale={arguments[at + 1]}", *arguments[at + 2 :]]
-    return arguments
+    joined: list[str] = []
+    for argument in arguments:
+        is_value = joined and joined[-1] in ("--scale", "--missing", "--order", "--outcomes") and argument[:2] != "--"
+        joined.append(f"{joined.pop()}={argument}" if is_value else argument)
+    return joined

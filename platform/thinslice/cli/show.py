@@ -49,10 +49,12 @@ def check(result: Result, options: Result) -> None:
         "people unknown" if result["people"] is None else count(result["people"], "person", "people"),
     ]
     facts += [count(result[name], name[:-1]) for name in ("raters", "transcripts") if result[name]]
-    _line(", ".join(facts))
+    _line("\n".join([*result["reading"], ", ".join(facts)]))
     _table([{"trait": trait, **figures} for trait, figures in result["traits"].items()])
     for column, groups in result["groups"].items():
         _line(f"Groups by {column}: {some([f'{group or NOT_GIVEN} ({size:,})' for group, size in groups.items()], 10)}")
+    if result["covariates"]:
+        _line(f"Numbers about the people: {', '.join(result['covariates'])}")
     if result["splits"]:
         *folds, final = result["splits"].values()
         recipe = options.get("config", "the default recipe")
@@ -65,22 +67,21 @@ def check(result: Result, options: Result) -> None:
 
 
 def score(result: Result, options: Result) -> None:
-    _line(
-        f"{count(result['rows'], 'row')} of answers, {count(result['clips'], 'clip')}, "
-        f"{count(result['raters'], 'rater')}"
-    )
+    facts = ", ".join(count(result[name], name[:-1]) for name in ("rows", "clips", "raters"))
+    _line("\n".join([*result["reading"], facts]))
     _table(
         [
             {"trait": trait} | {name.replace("_", " "): value for name, value in figures.items()}
             for trait, figures in result["traits"].items()
         ]
     )
-    if any(figures["against_scale"] for figures in result["traits"].values()):
+    if any(figures.get("against_scale") for figures in result["traits"].values()):
         _line("An item that runs against its scale may be keyed the wrong way round, or have been reversed already.")
     for note in result["notes"]:
         _line(note)
     if not result["clips"]:
         _line("There is no `file` column, so these scores belong to no recording and cannot be trained on.")
+        _line("If a column names the recordings, add --columns file=TITLE. Self-reports serve as a table for --people.")
     _line(f"Labels, from 0 to 1: {result['out']}" if result["out"] else "Nothing was saved: add --out labels.csv.")
 
 

@@ -1,136 +1,140 @@
-"""Raters' answers, as rows, sheets or files, to keyed items."""
+"""Raters' answers to a questionnaire, to keyed items and a score for each trait."""
 
+import dataclasses
+import math
 import posixpath
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from thinslice import files
 from thinslice.config.questionnaire import Questionnaire, load_questionnaire
 from thinslice.corpus import likert
-from thinslice.corpus.cells import CLIP_COLUMNS, READERS, RESERVED
-from thinslice.corpus.clips import Clip
-from thinslice.corpus.export import PATH_COLUMNS
-from thinslice.corpus.grids import SUFFIXES, TableSource, is_frame, place_of
-from thinslice.corpus.items import is_marked_reversed, match_items, numbered
+from thinslice.corpus.cell_text import plain, with_code
+from thinslice.corpus.cells import CLIP_COLUMNS
+from thinslice.corpus.codebook import Codebook
+from thinslice.corpus.items import in_order, is_marked_reversed, listed_items, match_items, numbered
 from thinslice.corpus.keying import reversed_already
-from thinslice.corpus.layouts import is_sspnet, sspnet_clips
-from thinslice.corpus.paths import Finder, is_url
-from thinslice.corpus.reading import shortened
-from thinslice.corpus.tables import Sheet, column_names, left_out_notes, plain, read_sheets, unify_raters
+from thinslice.corpus.tables import Row, Sheet, shortened
 from thinslice.errors import InputError
-from thinslice.progress import some
+from thinslice.progress import count, some
 
-SSPNET_ANSWERS = "BFI_Item_Answers"
+
+class Key(NamedTuple):
+    questionnaire: Questionnaire
+    name: str
+    choice: str | None  # of its columns: a prefix or a range
 
 
 @dataclass
 class Answers:
-    rows: list[dict[str, str]]  # the cells that are not answers, by title; `file` and `audio` as places
-    items: dict[str, np.ndarray]  # for each trait, (rows, items) from 0 to 1, with reversed items turned round
-    titles: dict[str, list[str]]  # of each trait's items
-    sources: list[str]
-    notes: list[str]  # what was left out, or read otherwise than the key says
+    """The rows of all sheets, one after another."""
+
+    items: dict[str, np.ndarray] = field(default_factory=dict)  # by trait: (rows, items) from 0 to 1, turned as keyed
+    titles: dict[str, list[str]] = field(default_factory=dict)  # of each trait's items
+    raw: list[np.ndarray] = field(default_factory=list)  # for each questionnaire, (rows, items) as they were answered
+    notes: list[str] = field(default_factory=list)  # what was read otherwise than the key says
+    reading: list[str] = field(default_factory=list)  # the first row, worked through
 
     @cached_property
     def scores(self) -> dict[str, np.ndarray]:
-        """Each trait's mean over its items, in the rows that answer more than half of them."""
-        masked = {trait: np.ma.masked_invalid(items) for trait, items in self.items.items()}
-        return {
-            t: np.where(own.count(1) > own.shape[1] / 2, own.mean(1).filled(np.nan), np.nan)
-            for t, own in masked.items()
-        }
-
-    def table(self, place: str) -> list[dict[str, str | float]]:
-        """To be saved at a `place`. A file beside or below it is named from there, so that both can be moved."""
-        folder = f"{posixpath.dirname(place)}/" if place else ""
-        return [
-            {column: cell.removeprefix(folder) if column in PATH_COLUMNS else cell for column, cell in row.items()}
-            | {trait: float(values[position]) for trait, values in self.scores.items()}
-            for position, row in enumerate(self.rows)
-        ]
+        return {trait: _score(items) for trait, items in self.items.items()}
 
 
-def read_answers(given: Sequence[TableSource], questionnaires: Sequence[str], recoded: bool | None = None) -> Answers:
-    """`recoded` says whether the reverse-keyed items were reversed already; by default the answers must show it."""
-    named = [name.rpartition(":")[::2] if ":" in name.removeprefix("s3:") else (name, None) for name in questionnaires]
-    keys = [(load_questionnaire(name), name, prefix) for name, prefix in named]
-    traits = [trait for key, _, _ in keys for trait in key.traits]
+def _score(items: np.ndarray) -> np.ndarray:
+    """The mean over the items, in the rows that answer more than half of them."""
+    own = np.ma.masked_invalid(items)
+    return np.where(own.count(1) > own.shape[1] / 2, own.mean(1).filled(np.nan), np.nan)
+
+
+def keys_of(codebook: Codebook) -> list[Key]:
+    """On the user's scale, and with their words."""
+    if (codebook.items or codebook.reversed) and not codebook.questionnaire:
+        raise InputError("--items and --reversed describe a questionnaire. Name it with --questionnaire.")
+    keys = []
+    for given in codebook.questionnaire:
+        name, choice = given.rpartition(":")[::2] if ":" in given.removeprefix("s3:") else (given, None)
+        key = load_questionnaire(name)
+        if codebook.scale:
+            key = dataclasses.replace(key, low=codebook.scale[0], high=codebook.scale[1])
+        keys.append(Key(key, name, choice))
+    traits = [trait for key in keys for trait in key.questionnaire.traits]
     if len(set(traits)) < len(traits):
         raise InputError("Two of the questionnaires score the same trait. Score them one at a time.")
-    tables = [table for one in given for table in ([one] if is_frame(one) else _tables(place_of(one)))]
-    sources = list(map(place_of, tables))
-    headers = {plain(item) for key, _, _ in keys for trait in key.traits for item, _ in key.items(trait)}
+    return keys
 
-    def is_header(row: list[str]) -> bool:
-        columns = column_names(row)
-        return (
-            "file" in columns
-            or bool({c for c in columns if not c.isdigit()} & headers)
-            or any(len(group) >= 4 and "1" in group for group in numbered(columns).values())
-        )
 
-    sheets = [
-        (place_of(one), sheet) for one in tables for sheet in read_sheets(one, is_header, "the questionnaire's items")
-    ]
-    if not any(sheet.rows for _, sheet in sheets):
-        raise InputError(f"{sources[0]} has a header but no answers.")
-    answers = Answers([], {}, {}, sources, left_out_notes([sheet for _, sheet in sheets]))
-    faults: list[str] = []
-    used: list[set[str]] = [set(map(plain, traits)) for _ in sheets]
-    for key, name, choice in keys:
-        matched = [_match(sheet, key, name, choice, taken) for (_, sheet), taken in zip(sheets, used, strict=True)]
-        _read_items(answers, [sheet for _, sheet in sheets], key, matched, faults, recoded)
-    for (source, sheet), taken in zip(sheets, used, strict=True):
-        answers.rows += _descriptions(source, sheet, taken, faults, several=len(sheets) > 1)
-    unify_raters(answers.rows)
-    faults += _faulty_rows(
-        answers.rows, [f"{sheet.name}, row {number}" for _, sheet in sheets for number, _ in sheet.rows]
-    )
-    if faults:
-        raise InputError("\n  ".join(["Some answers cannot be read:", *shortened(faults)]))
+def has_items(row: list[str], keys: list[Key]) -> bool:
+    """Whether a row may be the header of these questionnaires' answers."""
+    columns = [column for column in map(plain, row) if not column.isdigit()]
+    named = {plain(item) for key in keys for item in in_order(key.questionnaire)}
+    groups = numbered(list(map(plain, row)) if len(set(row)) == len(row) else columns).values()
+    return not named.isdisjoint(columns) or any(len(group) >= 4 and "1" in group for group in groups)
+
+
+def score_answers(sheets: list[Sheet], keys: list[Key], codebook: Codebook) -> Answers:
+    """Replace the items of the `sheets` by a column for each trait, from 0 to 1."""
+    answers, faults = Answers(), list[str]()
+    traits = {plain(trait): trait for key in keys for trait in key.questionnaire.traits}
+    matched = [_match(sheet, keys, codebook, set(traits)) for sheet in sheets]
+    for number, key in enumerate(keys):
+        _read_items(answers, sheets, key.questionnaire, [own[number] for own in matched], faults, codebook)
+    if faults := faults + _faulty_rows(sheets):
+        raise InputError("\n  ".join(["Some answers cannot be read:", *shortened(list(dict.fromkeys(faults)))]))
+    scores = zip(*(own.tolist() for own in answers.scores.values()), strict=True)
+    for sheet, own in zip(sheets, matched, strict=True):
+        gone = {*traits, *(column for columns in own for column in columns.values())}
+        sheet.titles = {column: title for column, title in sheet.titles.items() if column not in gone}
+        sheet.rows = [
+            (
+                number,
+                {column: row[column] for column in sheet.titles}
+                | dict(zip(traits, map(repr, next(scores)), strict=True)),
+            )
+            for number, row in sheet.rows
+        ]
+        sheet.titles, sheet.computed, sheet.turned = sheet.titles | traits, set(traits), sheet.turned - traits.keys()
     return answers
 
 
-def _match(sheet: Sheet, key: Questionnaire, name: str, choice: str | None, taken: set[str]) -> dict[str, str]:
+def _match(sheet: Sheet, keys: list[Key], codebook: Codebook, taken: set[str]) -> list[dict[str, str]]:
+    """For each key, the column of each item."""
+    wanted, found = [in_order(key.questionnaire) for key in keys], []
     try:
-        columns = match_items(key, name, choice, [column for column in sheet.titles if column not in taken])
+        if listed := listed_items(sheet, codebook.items):
+            if len(listed) != sum(map(len, wanted)):
+                names = " and ".join(key.name for key in keys)
+                raise InputError(
+                    f"--items names {count(len(listed), 'column')}, for {sum(map(len, wanted))} of {names}."
+                )
+            return [{item: listed.pop(0) for item in items} for items in wanted]
+        for key in keys:
+            found.append(match_items(*key, [column for column in sheet.titles if column not in taken]))
+            taken.update(found[-1].values())
     except InputError as error:
         raise InputError(f"{sheet.name}: {error}") from None
-    taken.update(columns.values())
-    return columns
+    return found
 
 
-def clip_of(row: dict[str, str]) -> tuple[str, ...]:
+def clip_of(row: Row) -> tuple[str, ...]:
     return tuple(row.get(column, "") for column in CLIP_COLUMNS)
 
 
-def _faulty_rows(rows: list[dict[str, str]], places: list[str]) -> list[str]:
+def _faulty_rows(sheets: list[Sheet]) -> list[str]:
     """Rows that would spoil the reliabilities: those of no clip, and a rater's second for one clip."""
-    if not any(row.get("file") for row in rows):
-        return []
-    faults = []
-    first: dict[tuple[str, ...], str] = {}
-    for row, place in zip(rows, places, strict=True):
+    rows = [(f"{sheet.name}, row {number}", row) for sheet in sheets for number, row in sheet.rows]
+    faults, first = [], dict[tuple[str, ...], tuple[str, Row]]()
+    for place, row in rows if any(row.get("file") for _, row in rows) else ():
         if not row.get("file"):
             faults.append(f"{place}: it names no `file`, though other rows do.")
-        elif (earlier := first.setdefault((*clip_of(row), row.get("rater", "")), place)) != place:
-            remedy = "keep one" if row.get("rater") else "if two people rated it, add a `rater` column"
-            faults.append(f"{place}: {posixpath.basename(row['file'])} is rated in {earlier} too; {remedy}.")
+        elif (earlier := first.setdefault((*clip_of(row), row.get("rater", "")), (place, row)))[1] is not row:
+            remedy = (
+                "keep one" if row.get("rater") else "if two people rated it, name their column: --columns rater=TITLE"
+            )
+            faults.append(f"{place}: {posixpath.basename(row['file'])} is rated in {earlier[0]} too; {remedy}.")
     return faults
-
-
-def _tables(place: str) -> list[str]:
-    if not files.is_folder(place):
-        return [place]
-    folder = f"{place}/{SSPNET_ANSWERS}" if is_sspnet(place) else place
-    tables = [table for table in files.listing(folder) if table.lower().endswith(SUFFIXES) and "/~$" not in table]
-    if not tables:
-        raise InputError(f"The folder {place} holds no table of answers.")
-    return tables
 
 
 def _read_items(
@@ -139,35 +143,78 @@ def _read_items(
     key: Questionnaire,
     matched: list[dict[str, str]],
     faults: list[str],
-    recoded: bool | None,
+    codebook: Codebook,
 ) -> None:
     """Add one questionnaire's traits to the `answers`. `matched` has each sheet's column for each item."""
-    names = list(matched[0])
+    names = in_order(key)
+    titles = {item: sheets[0].titles[column] for item, column in matched[0].items()}
     grids = [
-        [[row[columns[item]] for item in names] for _, row in sheet.rows]
+        [[codebook.answer(with_code(row[columns[item]])) for item in names] for _, row in sheet.rows]
         for sheet, columns in zip(sheets, matched, strict=True)
     ]
-    reading = likert.read_answers(Counter(cell for grid in grids for row in grid for cell in row), key)
+    cells = Counter(cell for grid in grids for row in grid for cell in row)
+    reading = likert.read_answers(cells, _with_words(key, cells, codebook), _first_code(sheets, matched))
     answers.notes += reading.notes
     for sheet, columns, grid in zip(sheets, matched, grids, strict=True):
-        items = set(columns.values())
         faults += [
-            f"{sheet.name}, row {number}, column '{sheet.titles[column]}': {reading.faults[cell]}."
-            for number, row in (sheet.rows if reading.faults else ())
-            for column, cell in row.items()
-            if column in items and cell in reading.faults
+            f"{sheet.name}, row {number}, column '{sheet.titles[columns[item]]}': {reading.faults[cell]}."
+            for (number, _), row in zip(sheet.rows, grid, strict=True)
+            for item, cell in zip(names, row if reading.faults else (), strict=False)
+            if cell in reading.faults
         ]
         faults += _zero_based(sheet, grid, reading, key) if reading.zeros else []
+    faults += filter(None, [] if codebook.scale or faults else [likert.unused_top(cells, reading, key)])
     values = np.array([[reading.values.get(cell, np.nan) for cell in row] for grid in grids for row in grid])
     raw = {trait: values[:, [names.index(item) for item, _ in key.items(trait)]] for trait in key.traits}
     reverse = {trait: np.array([turned for _, turned in key.items(trait)]) for trait in key.traits}
-    marked = [sheets[0].titles[column] for column in matched[0].values() if is_marked_reversed(column)]
-    if recoded is None and not faults and reversed_already(raw, reverse, marked if len(marked) < len(names) else []):
+    marked = [titles[item] for item, column in matched[0].items() if is_marked_reversed(column)]
+    recoded = codebook.reversed == "recoded"
+    if not (codebook.reversed or faults) and reversed_already(raw, reverse, marked if len(marked) < len(names) else []):
         answers.notes.append(f"The answers show that {some(marked, 3)} were reversed already, so they were left so.")
         recoded = True
+    sheet, first = next(
+        (sheet, dict(zip(names, grid[0], strict=True))) for sheet, grid in zip(sheets, grids, strict=True) if grid
+    )
+    answers.raw.append(values)
+    answers.reading.append(f"{sheet.name}, row {sheet.rows[0][0]}, with each answer from 0 to 1:")
     for trait in key.traits:
         answers.items[trait] = np.where(reverse[trait] & (not recoded), 1 - raw[trait], raw[trait])
-        answers.titles[trait] = [sheets[0].titles[matched[0][item]] for item, _ in key.items(trait)]
+        answers.titles[trait] = [titles[item] for item, _ in key.items(trait)]
+        steps = (
+            f"{titles[item]} '{first[item]}'{' reversed' * (turned and not recoded)} = {_shown(value)}"
+            for (item, turned), value in zip(key.items(trait), answers.items[trait][0], strict=True)
+        )
+        answers.reading.append(
+            f"  {trait} = {_shown(_score(answers.items[trait][:1])[0])}, the mean of {', '.join(steps)}"
+        )
+
+
+def _shown(value: float) -> str:
+    return "missing" if math.isnan(value) else f"{value:.3g}"
+
+
+def _with_words(key: Questionnaire, cells: Counter[str], codebook: Codebook) -> Questionnaire:
+    """With the words of the user's order that most answers use, spread evenly over its scale."""
+    if not codebook.order:
+        return key
+    order = max(
+        codebook.order, key=lambda words: sum(n for cell, n in cells.items() if plain(cell) in map(plain, words))
+    )
+    high = key.high if codebook.scale else key.low + len(order) - 1
+    return dataclasses.replace(
+        key, high=high, words=dict(zip(order, np.linspace(key.low, high, len(order)).tolist(), strict=True))
+    )
+
+
+def _first_code(sheets: list[Sheet], matched: list[dict[str, str]]) -> int | None:
+    codes = {
+        next((sheet.first_codes[column] for column in columns.values() if column in sheet.first_codes), None)
+        for sheet, columns in zip(sheets, matched, strict=True)
+        if sheet.rows
+    }
+    if len(codes) > 1:
+        raise InputError("These tables come from tools that code answers differently. Score them one at a time.")
+    return codes.pop()
 
 
 def _zero_based(sheet: Sheet, grid: list[list[str]], reading: likert.Reading, key: Questionnaire) -> list[str]:
@@ -176,37 +223,13 @@ def _zero_based(sheet: Sheet, grid: list[list[str]], reading: likert.Reading, ke
     for (_, row), cells in zip(sheet.rows, grid, strict=True):
         by_rater.setdefault(row.get("rater", ""), []).extend(cells)
     faults, top = [], {cell for cell, value in reading.values.items() if value == 1}
+    remedy = "Add 1 to each of theirs" if top else f"If so, add --scale 0,{key.high - 1:g}"
     for rater, cells in by_rater.items():
         zeros = sum(cell in reading.zeros for cell in cells)
         often = zeros > max(2, 0.05 * len(cells)) and top.isdisjoint(cells)
-        if 0 < zeros < len(cells) and (often or not top):
+        if 0 < zeros < len(cells) and (often or not top) and not reading.faults:
             faults.append(
-                f"{sheet.name}: the answers{f' of {rater}' if rater else ''} seem to run from 0 to {key.high - 1}, "
-                f"not from 1 to {key.high}. Add 1 to each or, if 0 means no answer, leave those cells empty."
+                f"{sheet.name}: the answers{f' of {rater}' if rater and top else ''} seem to run from 0 to "
+                f"{key.high - 1:g}, not from 1 to {key.high:g}. {remedy}. If 0 means no answer, add --missing=0."
             )
     return faults
-
-
-def _descriptions(source: str, sheet: Sheet, used: set[str], faults: list[str], several: bool) -> list[dict[str, str]]:
-    folder = posixpath.dirname(source)
-    root = posixpath.dirname(folder)
-    others = [column for column in sheet.titles if column not in used]
-    rows = [
-        {sheet.titles[column] if column not in RESERVED else column: row[column] for column in others}
-        for _, row in sheet.rows
-    ]
-    if folder.endswith(f"/{SSPNET_ANSWERS}") and is_sspnet(root):  # its first header cell is the rater's name
-        clips, first = sspnet_clips(root), sheet.titles[others[0]]
-        rows, folder = [{**clips.get(row[first], {"file": row[first]}), "rater": first} for row in rows], root
-    finder = Finder(folder)
-    for (number, _), row in zip(sheet.rows, rows, strict=True):
-        if several and not row.get("rater"):
-            row["rater"] = sheet.name
-        own_track = row.get("audio", "") and Clip("", audio=READERS["audio"](row["audio"])).audio_file == ""
-        for column in ("file", *(() if own_track else ("audio",))):
-            if is_url(url := row.get(column, "")):
-                row[column], problem = finder.find(url)
-                faults += [f"{sheet.name}, row {number}, {url}: {problem}."] if problem else []
-            elif row.get(column):
-                row[column] = files.absolute(row[column].replace("\\", "/"), folder)
-    return rows

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from thinslice.corpus.cell_text import CLOCK_TIME
+from thinslice.corpus.cell_text import CLOCK_TIME, plain
 from thinslice.corpus.clips import MAX_SECONDS
-from thinslice.corpus.tables import MISSING, number, plain
+from thinslice.corpus.tables import MISSING, number
 
 SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -19,6 +19,9 @@ COMMON_LANGUAGE_NAMES = {"bengali": "bn", "mandarin": "zh", "farsi": "fa", "auto
 TRANSCRIPT_FILE = re.compile(
     r"(?i)(.*[/\\].*|(\S+ ){0,2}\S+)\.(txt|vtt|srt|sbv|ass|json|csv|tsv|docx?|rtf|odt|pdf|eaf|textgrid|cha|trs|lab)"
 )
+TIME_RANGE = re.compile(r"(\d+:[\d:.,]+) ?(?:-+>?|–|to) ?(\d+:[\d:.,]+)")
+DAYS = re.compile(r"(?i)(\d+) days?,? (.*)")  # as pandas and Python write a duration
+ISO_DURATION = re.compile(r"(?i)P(?:0D)?T(?=\d)(?:(\d+)H)?(?:(\d+)M)?(?:([\d.]+)S)?")
 REGIONS = {"left": (0, 0, 0.5, 1), "right": (0.5, 0, 1, 1), "top": (0, 0, 1, 0.5), "bottom": (0, 0.5, 1, 1)}
 
 
@@ -34,9 +37,15 @@ def _seconds(cell: str) -> float:
             f"the spreadsheet holds {cell.removesuffix(CLOCK_TIME)}, which may be m:ss read as h:mm; "
             "write it in seconds"
         )
-    parts = cell.split(":")
+    if days := DAYS.fullmatch(cell):
+        return 86_400 * int(days[1]) + _seconds(days[2])
+    parts = iso.groups("0") if (iso := ISO_DURATION.fullmatch(cell)) else cell.split(":")
     values = [number(part, MAX_SECONDS if len(parts) == 1 else 60) for part in parts]
-    if len(parts) > 3 or not all(0 <= value < math.inf for value in values):
+    if (
+        len(parts) > 3
+        or not all(0 <= value < math.inf for value in values)
+        or (not iso and max([0, *values[1:]]) >= 60)
+    ):
         raise ValueError(f"'{cell}' is not a time in seconds, m:ss or h:mm:ss")
     return sum(value * 60**power for power, value in enumerate(reversed(values)))
 
@@ -71,8 +80,10 @@ def _language(cell: str) -> str:
 
 def _transcript(cell: str) -> str:
     if TRANSCRIPT_FILE.fullmatch(cell):
-        raise ValueError(f"'{cell}' names a file; put the words themselves here, or leave it empty for Whisper")
-    return cell
+        raise ValueError(
+            f"'{cell}' names a file that is not read; give the words, a .txt, .vtt or .srt file, or nothing"
+        )
+    return str(cell)
 
 
 def _audio(cell: str) -> str:
@@ -105,7 +116,9 @@ def read_description(row: dict[str, str], complain: Callable[[str, str], None]) 
     for column, read in READERS.items():
         cell = row.get(column, "")
         # A person may be called NA, and someone may have said "None".
-        if cell and (column == "person" or cell.casefold() not in MISSING or (column == "transcript" and cell != "NA")):
+        if cell and (
+            column == "person" or cell.casefold() not in (*MISSING, "nat") or (column == "transcript" and cell != "NA")
+        ):
             try:
                 values[column] = read(cell)
             except ValueError as error:

@@ -3,12 +3,14 @@
 import difflib
 import itertools
 import re
+import shlex
 from collections.abc import Collection
 
 import numpy as np
 
-from thinslice.corpus.cells import CLIP_COLUMNS, READERS, RESERVED
-from thinslice.corpus.clips import BIG_FIVE, MAX_SECONDS, Corpus, Trait
+from thinslice.corpus.cells import CLIP_COLUMNS, READERS, TIME_RANGE
+from thinslice.corpus.clips import BIG_FIVE, MAX_SECONDS, SELF, Corpus
+from thinslice.corpus.codebook import Codebook
 from thinslice.corpus.paths import Finder
 from thinslice.corpus.tables import Sheet
 from thinslice.progress import count, some
@@ -24,34 +26,37 @@ MAYBE_PERSON = re.compile(rf"(full|first|last|sur)?name|e?mail(address)?|(p|user
 STARTS = re.compile(r"start|begin|onset|anfang|d[eé]but|inicio|^(from|in|t_?0|[tx]min|offset)(_|$)")
 ENDS = re.compile(r"(?<!g)end(?!l)|stop|offset|dur|(^|_)fin|^(to|out|t_?1|[tx]max)(_|$)")
 LONE_START = re.compile(r"(start|begin)_?(time|sec\w*|ms)?|onset\w*")
-TIME_RANGE = re.compile(r"\d+:[\d:.,]+ ?(-+>?|–|to) ?\d+:[\d:.,]+")
 
 
-def check_columns(
-    corpus: Corpus, titles: dict[str, str], columns: dict[str, Trait], others: dict[str, list[str]]
-) -> None:
+def _option(titles: dict[str, str]) -> str:
+    """That which gives some roles these `titles`, to be pasted into a shell."""
+    return "--columns " + shlex.quote(",".join(f"{role}={title}" for role, title in titles.items()))
+
+
+def check_columns(corpus: Corpus, titles: dict[str, str], others: dict[str, list[str]], codebook: Codebook) -> None:
     """Add what is wrong with the columns to the corpus's errors and warnings.
 
     Args:
         corpus: The corpus.
         titles: Each column's title, by its plain name.
-        columns: The label columns.
         others: For each column that is neither a label nor reserved, each clip's cell.
+        codebook: What the user said.
     """
-    absent = [name for name in BIG_FIVE if name not in {trait.name for trait in corpus.traits}]
+    absent = [name for name in BIG_FIVE if name not in {*(trait.name for trait in corpus.traits), *codebook.columns}]
     unused, misnamed_person = [], False
-    for column, title in titles.items():
-        if column in columns or column in RESERVED:
-            continue
-        if close := difflib.get_close_matches(column, absent, 1, 0.85):
-            corpus.errors.append(f"The column '{title}' looks like '{close[0]}' misspelt. Rename it.")
-        elif not corpus.has_people and _names_people(column, others[column], corpus):
+    for column, title in ((column, titles[column]) for column in others):
+        if not column.startswith(SELF) and (close := difflib.get_close_matches(column, absent, 1, 0.85)):
+            remedy = f"Rename it, or add {_option({close[0]: title})}"
+            corpus.errors.append(f"The column '{title}' looks like '{close[0]}' misspelt. {remedy}")
+        elif (
+            not corpus.has_people and "person" not in codebook.columns and _names_people(column, others[column], corpus)
+        ):
             misnamed_person = True
             corpus.errors.append(
-                f"The column '{title}' seems to say who was recorded. Rename it `person`, so that nobody "
-                "is on two sides of a split. If it says something else, add a `person` column."
+                f"The column '{title}' seems to say who was recorded. If so, add {_option({'person': title})} so that "
+                "nobody is on two sides of a split. If no column says that, add --columns person="
             )
-        elif title not in corpus.groups:
+        elif not {title, column} & {*corpus.groups, *corpus.covariates}:
             unused.append(title)
     if not corpus.has_people and not misnamed_person:
         corpus.warnings.append("There is no `person` column, so each file is taken to show a different person.")
@@ -63,7 +68,7 @@ def check_columns(
             corpus.errors.append(f"'{trait.column}' has no values. Fill it in or remove it.")
     if unused:
         corpus.warnings.append(
-            f"Columns that are neither traits nor groups are not used: {some(unused, 12)}. --traits makes one a trait."
+            f"Columns that are neither traits nor groups are not used: {', '.join(unused)}. --traits makes one a trait."
         )
 
 
@@ -83,20 +88,21 @@ def misspelt_choices(sheet: Sheet) -> list[str]:
     """An error for each column that nearly has the name of one that picks the person: another would be scored."""
     absent = [name for name in ("speaks_at", "face_region") if name not in sheet.titles]
     return [
-        f"{sheet.name}: the column '{title}' seems to be a misspelt `{close[0]}`. Rename it."
+        f"{sheet.name}: the column '{title}' seems to be a misspelt `{close[0]}`. Rename it, or add "
+        + _option({close[0]: title})
         for column, title in sheet.titles.items()
         if (close := difflib.get_close_matches(column, absent, 1, 0.85))
     ]
 
 
-def unread_passages(sheet: Sheet, labels: Collection[str]) -> list[str]:
+def unread_passages(sheet: Sheet, labels: Collection[str], codebook: Codebook) -> list[str]:
     """An error if columns other than `start`, `end` and the `labels` seem to say which passage a row means."""
-    if {"start", "end"} <= set(sheet.titles):
+    if {"start", "end"} <= set(sheet.titles) or codebook.columns.keys() & {"start", "end"}:
         return []
     cells = {
         column: [row.get(column, "") for _, row in sheet.rows]
         for column in sheet.titles
-        if column not in labels and column not in ("file", "rater", "speaks_at") and sheet.rows
+        if column not in (*labels, *sheet.metadata, "file", "rater", "speaks_at") and sheet.rows
     }
     times = {column: values for column, own in cells.items() if (values := _times(own)) is not None}
     files = [repr([row.get(column) for column in CLIP_COLUMNS]) for _, row in sheet.rows]
@@ -111,19 +117,22 @@ def unread_passages(sheet: Sheet, labels: Collection[str]) -> list[str]:
     found = [
         *(pair for pair in itertools.permutations(times, 2) if is_passage(*pair)),
         *((column,) for column in times if column != "start" and LONE_START.fullmatch(column)),
-        *((column,) for column, own in cells.items() if all(map(TIME_RANGE.fullmatch, own))),
+        *((column, column) for column, own in cells.items() if all(map(TIME_RANGE.fullmatch, own))),
     ]
+    if not found:
+        return []
+    titles = [sheet.titles[column] for column in found[0]]
+    roles = "start", "duration" if re.search("dur|len", found[0][-1]) and found[0][0] != found[0][-1] else "end"
     return [
-        f"{sheet.name}: a passage seems to be marked by {' and '.join(repr(sheet.titles[one]) for one in columns)}. "
-        "Give its ends in seconds, as `start` and `end`, or remove that if the whole file is meant."
-        for columns in found[:1]
+        f"{sheet.name}: a passage seems to be marked by {' and '.join(map(repr, dict.fromkeys(titles)))}. If so, add "
+        f"{_option(dict(zip(roles, titles, strict=False)))} and if the whole file is meant, --columns start="
     ]
 
 
 def _times(cells: list[str]) -> np.ndarray | None:
     """A column's numbers or times, unless it holds other text, or times of day."""
     try:
-        values = np.array([READERS["start"](cell.removeprefix("0 days ")) for cell in cells])
+        values = np.array([READERS["start"](cell) for cell in cells])
     except ValueError:
         return None
     return None if ":" in cells[0] and values.max() > MAX_SECONDS else values
@@ -139,6 +148,8 @@ def check_raters(corpus: Corpus) -> None:
     shared = [given for given in corpus.ratings if len(given) > 2]
     if len(shared) < FEWEST_CLIPS or len(shared) < len(corpus.ratings) / 2:
         return
+    if corpus.traits[0].binary:  # of three who say yes or no, one may well side with the others every time
+        return
     span = corpus.traits[0].high - corpus.traits[0].low
     for rater in set.intersection(*map(set, shared)):
         own = span * np.array([given[rater] for given in shared])
@@ -148,7 +159,8 @@ def check_raters(corpus: Corpus) -> None:
         is_mean = is_centre and np.mean([np.ptp(one, 0) for one in others]) > 0.1 * span
         between = np.mean(_off_grid(own)) > 0.4 and not any(_off_grid(values).any() for values in others)
         if is_mean or (between and span > 1):
-            corpus.errors.append(f"The rater '{rater}' seems to be an aggregate of the others. Remove those rows.")
+            remedy = f"Leave it out: --without-raters {shlex.quote(rater)}"
+            corpus.errors.append(f"The rater '{rater}' seems to be an aggregate of the others. {remedy}")
 
 
 def _off_grid(values: np.ndarray) -> np.ndarray:

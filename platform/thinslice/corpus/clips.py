@@ -12,7 +12,9 @@ import numpy as np
 from thinslice.errors import InputError
 
 BIG_FIVE = ("openness", "conscientiousness", "extraversion", "agreeableness", "neuroticism")
+SPELLINGS = {"extroversion": "extraversion", "openness_to_experience": "openness"}
 MAX_SECONDS = 6 * 3600
+SELF = "self_"  # before a trait's name, marks the covariate that is its self-report
 FEWEST_IN_GROUP = 5  # people; the figures of a smaller group would give away its members'
 
 
@@ -72,6 +74,7 @@ class Trait:
     column: str  # as the user wrote it
     low: float = 0.0
     high: float = 1.0
+    binary: bool = False  # raters said yes or no, so a label is the share of yes and a score a probability
 
     @property
     def head(self) -> str:
@@ -101,6 +104,8 @@ class Corpus:
     has_people: bool
     errors: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    covariates: dict[str, np.ndarray] = field(default_factory=dict)  # numbers about each clip's person; NaN is missing
+    reading: list[str] = field(default_factory=list)  # what was taken for what
 
     @property
     def people(self) -> np.ndarray:
@@ -122,6 +127,7 @@ class Corpus:
             ratings=[self.ratings[position] for position in positions],
             labels=self.labels[list(positions)],
             groups={name: [values[position] for position in positions] for name, values in self.groups.items()},
+            covariates={name: values[list(positions)] for name, values in self.covariates.items()},
         )
 
     def with_traits(self, names: Sequence[str]) -> "Corpus":
@@ -141,6 +147,11 @@ class Corpus:
                 f"The corpus has no labels for the head '{absent[0]}'. It has: {', '.join(sorted(present))}."
             )
         return [trait.name for trait in self.traits if not heads or trait.head in heads]
+
+
+def is_usual_trait(name: str) -> bool:
+    """Whether a column of this plain name is a label without being named as one."""
+    return name in (*BIG_FIVE, *SPELLINGS, "interview") or name.startswith("hexaco_")
 
 
 def person_id(name: str) -> str:

@@ -1,8 +1,12 @@
-"""Rows of a table that are no rater's ratings: previews, rejected work and aggregates."""
+"""Rows of a table that are no rater's ratings: totals, aggregates, and those of raters whom the user leaves out."""
 
 import re
+from collections.abc import Sequence
 
-Row = dict[str, str]  # by plain column name
+from thinslice.config.reading import nearest
+from thinslice.corpus.clips import person_id
+from thinslice.corpus.tables import Row, Sheet
+from thinslice.errors import InputError
 
 TOTALS = ("mean", "average", "median", "sum", "total", "sd", "count")
 AGGREGATES = {
@@ -11,29 +15,19 @@ AGGREGATES = {
 }  # fmt: skip
 STATISTICS = {"std", "stdev", "dev", "standard", "deviation", "variance", "error", "range", "sum", "count", "mode"}
 INITIALS = {"sd", "se", "sem", "var", "iqr", "min", "max", "n", "s", "p"}  # statistics too, where there is a mean
-# Qualtrics' `Status`, exported as a number or as text.
-QUALTRICS_STATUS = {
-    **dict.fromkeys(("1", "17", "survey preview", "offline survey preview"), "a survey preview"),
-    **dict.fromkeys(("2", "survey test"), "a test response"),
-    **dict.fromkeys(("8", "9", "12", "spam", "survey preview spam", "imported spam"), "flagged as spam"),
-}
 
 
-def exclusions(rows: list[Row]) -> list[str]:
-    """For each row, why it is left out, or nothing."""
-    aggregates = _aggregate_raters({row.get("rater", "") for row in rows})
-    rated = {row.get("file") for row in rows if row.get("rater") not in aggregates}
+def leave_out_aggregates(sheet: Sheet) -> None:
+    aggregates = _aggregate_raters(set(sheet.cells("rater")))
+    rated = {row.get("file") for _, row in sheet.rows if row.get("rater") not in aggregates}
 
     def reason(row: Row) -> str:
         if row.get("file", next(iter(row.values()))).casefold() in TOTALS:
             return "a row of totals"
-        if row.get("rater") in aggregates and row.get("file") in rated:
-            return f"'{row['rater']}' is an aggregate, not a rater"
-        if row.get("assignmentstatus", "").casefold() == "rejected":
-            return "rejected on MTurk"
-        return _qualtrics(row) if "startdate" in row or "responseid" in row else ""
+        is_aggregate = row.get("rater") in aggregates and row.get("file") in rated
+        return f"'{row['rater']}' is an aggregate, not a rater" if is_aggregate else ""
 
-    return [reason(row) for row in rows]
+    sheet.leave_out(reason)
 
 
 def _aggregate_raters(raters: set[str]) -> set[str]:
@@ -46,6 +40,14 @@ def _aggregate_raters(raters: set[str]) -> set[str]:
     return named(AGGREGATES | STATISTICS | (INITIALS if named(AGGREGATES) else set()))
 
 
-def _qualtrics(row: Row) -> str:
-    by_channel = {"preview": "a survey preview", "test": "a test response"}.get(row.get("distributionchannel", ""), "")
-    return QUALTRICS_STATUS.get(row.get("status", "").casefold(), by_channel)
+def settle_raters(sheets: list[Sheet], without: Sequence[str]) -> None:
+    """Give each rater the spelling of their first row, so that `Maria` and `maria` are one, and leave some out."""
+    spellings: dict[str, str] = {}
+    for row in (row for sheet in sheets for _, row in sheet.rows if row.get("rater")):
+        row["rater"] = spellings.setdefault(person_id(row["rater"]), str(row["rater"]))
+    if unknown := [name for name in without if person_id(name) not in spellings]:
+        hint = nearest(unknown[0], list(spellings.values())[:200]) if spellings else "The table names no raters."
+        raise InputError(f"--without-raters: no rater is called '{unknown[0]}'. {hint}")
+    gone = {spellings[person_id(name)] for name in without}
+    for sheet in sheets if gone else ():
+        sheet.leave_out(lambda row: f"the rater '{row['rater']}', as you asked" if row.get("rater") in gone else "")

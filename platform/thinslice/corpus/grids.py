@@ -1,4 +1,4 @@
-"""Read CSV, TSV, Excel and Parquet as people save them. Every cell comes back as text."""
+"""Read CSV, TSV, Excel, Parquet, JSON, SPSS and Stata files as people save them. Every cell comes back as text."""
 
 import csv
 import io
@@ -16,8 +16,10 @@ import python_calamine
 
 from thinslice import files
 from thinslice.corpus.cell_text import Grid, cell_text
+from thinslice.corpus.labelled import LABELLED, read_labelled
 from thinslice.corpus.limits import MAX_BYTES, limit_bytes, limit_cells
 from thinslice.corpus.paths import MEDIA_SUFFIXES
+from thinslice.corpus.records import read_records
 from thinslice.corpus.workbooks import read_workbook
 from thinslice.errors import InputError
 
@@ -25,7 +27,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
-SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", *WORKBOOKS)
+SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", *WORKBOOKS, *LABELLED, ".json")
 TITLE_ROWS = 30
 FRAME = "DataFrame"
 
@@ -65,6 +67,10 @@ def read_grids(source: TableSource, is_header: IsHeader) -> dict[str, Grid]:
     try:
         if suffix in WORKBOOKS:
             return read_workbook(name, content)
+        if suffix in LABELLED:
+            return {name: read_labelled(name, content)}
+        if suffix == ".json":
+            return {name: read_records(name, decoded(name, content))}
         return {name: _parquet(name, content) if suffix == ".parquet" else _delimited(name, content, is_header)}
     except (python_calamine.CalamineError, zipfile.BadZipFile, pa.ArrowException) as error:
         raise InputError(f"{name} cannot be read as a {suffix} file: {error}") from None
@@ -91,11 +97,16 @@ def _parquet(name: str, content: bytes) -> Grid:
     return [names, *([cell_text(row.get(column)) for column in names] for row in rows)]
 
 
+def decoded(name: str, content: bytes) -> str:
+    """The text of a file of this `name`."""
+    text = charset_normalizer.from_bytes(content, threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    if text is None:
+        raise InputError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Save it in UTF-8, as 'CSV UTF-8' does.")
+    return str(text)
+
+
 def _delimited(name: str, content: bytes, is_header: IsHeader) -> Grid:
-    decoded = charset_normalizer.from_bytes(content, threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if decoded is None:
-        raise InputError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as 'CSV UTF-8' or as .xlsx.")
-    text = str(decoded)
+    text = decoded(name, content)
     csv.field_size_limit(MAX_BYTES)
 
     def rows(delimiter: str, strict: bool = False) -> Iterable[list[str]]:

@@ -2,14 +2,18 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 
 from thinslice.config.questionnaire import Questionnaire
-from thinslice.corpus.tables import plain
+from thinslice.config.reading import nearest
+from thinslice.corpus.cell_text import plain
+from thinslice.corpus.tables import Sheet
 from thinslice.errors import InputError
 from thinslice.progress import some
 
 # A prefix, the item's number and perhaps its wording. The prefix may hold a number itself, as in Q3_12 or BFI10_4.
 HEADER = re.compile(r"(\D*?(?:\d+_(?:[^\W\d_]+_?)?(?=\d+r?(?:_|$)))?)_?0*(\d+)(?:r|rev|rec|_.*)?")
+SUBQUESTION = re.compile(r"(.*_sq)0*(\d+)(?:_.*)?")  # LimeSurvey's, as in G01Q02[SQ001]
 REVERSED_MARK = re.compile(r".*\d_?(r|rev|reversed?|rec|recoded?|inv|inverted)")
 
 
@@ -17,13 +21,37 @@ def numbered(columns: list[str]) -> dict[str, dict[str, str]]:
     """The columns that hold a number, by their prefix and then by that number. A raw item goes before its recoding."""
     groups: dict[str, dict[str, str]] = defaultdict(dict)
     for column in sorted(columns, key=is_marked_reversed):
-        if match := HEADER.fullmatch(column):
+        if match := SUBQUESTION.fullmatch(column) or HEADER.fullmatch(column):
             groups[match[1].strip("_")].setdefault(match[2], column)
     return groups
 
 
 def is_marked_reversed(column: str) -> bool:
     return bool(REVERSED_MARK.fullmatch(column))
+
+
+def listed_items(sheet: Sheet, names: Sequence[str]) -> list[str]:
+    """The columns that a user lists. A range runs by the items' numbers or, if they have none, from left to right."""
+    columns, listed = list(sheet.titles), []
+    for name in names:
+        cuts = (found.start() for found in re.finditer("[-:]", name))
+        ranges = ((sheet.find(name[:cut]), sheet.find(name[cut + 1 :])) for cut in cuts)
+        whole = sheet.find(name)
+        first, last = (whole, whole) if whole else next(((a, b) for a, b in ranges if a and b), (None, None))
+        if not (first and last):
+            raise InputError(f"--items: there is no column '{name}'. {nearest(name, sheet.titles.values())}")
+        groups = ([own[n] for n in sorted(own, key=int)] for own in numbered(columns).values())
+        line = next((group for group in groups if first in group and last in group), columns)
+        listed += line[line.index(first) : line.index(last) + 1]
+    if twice := [column for column in listed if listed.count(column) > 1]:
+        raise InputError(f"--items names '{sheet.titles[twice[0]]}' twice.")
+    return listed
+
+
+def in_order(key: Questionnaire) -> list[str]:
+    """Its items by their numbers, or as it lists them."""
+    items = list(dict.fromkeys(item for trait in key.traits for item, _ in key.items(trait)))
+    return sorted(items, key=int) if all(map(str.isdigit, items)) else items
 
 
 def match_items(key: Questionnaire, name: str, choice: str | None, columns: list[str]) -> dict[str, str]:
@@ -38,7 +66,7 @@ def match_items(key: Questionnaire, name: str, choice: str | None, columns: list
     items = [item for trait in key.traits for item, _ in key.items(trait)]
     found = {item: plain(item) for item in items if not item.isdigit()}
     if absent := [item for item, column in found.items() if column not in columns]:
-        raise InputError(f"There is no column for these items of {name}: {some(absent)}.")
+        raise InputError(f"There is no column for these items of {name}: {some(absent)}. Name them with --items.")
     numbers = {item for item in items if item.isdigit()}
     if not numbers:
         return found
@@ -95,5 +123,6 @@ def _group_of(groups: dict[str, dict[str, str]], name: str, numbers: set[str], b
     missing = sorted(numbers - set(nearest), key=int)
     raise InputError(
         f"There is no column for these items of {name}: {some(missing, 10)}. A header holds its item's number, as in "
-        f"Q7 or item_07. If they count from another number, name them: --questionnaire {name}:FIRST-LAST"
+        f"Q7 or item_07. If they count from another number, name them: --questionnaire {name}:FIRST-LAST. "
+        "If they have no numbers, list their columns in order: --items A,B,C or --items FIRST-LAST"
     )

@@ -8,13 +8,16 @@ from typing import Any
 import numpy as np
 
 from thinslice import files
-from thinslice.corpus.clips import BIG_FIVE
+from thinslice.corpus.cell_text import plain
+from thinslice.corpus.clips import BIG_FIVE, is_usual_trait
 from thinslice.corpus.grids import SUFFIXES
 from thinslice.corpus.paths import recordings_in
-from thinslice.corpus.tables import Sheet, number, plain, read_sheets
+from thinslice.corpus.sheets import read_sheets
+from thinslice.corpus.tables import Sheet, number
 from thinslice.errors import InputError
 from thinslice.progress import some
 
+SSPNET_ANSWERS = "BFI_Item_Answers"
 FIRST_IMPRESSIONS_SPLITS = {"training": "train", "validation": "validation", "test": "test"}
 
 
@@ -53,6 +56,20 @@ def sspnet_clips(folder: str) -> dict[str, dict[str, str]]:
         }
         for _, row in _sspnet_sheet(f"{folder}/Metadata/Metadata.csv").rows
     }
+
+
+def name_sspnet_clips(sheet: Sheet, table: str) -> Sheet:
+    """The `sheet` of a `table`. If that is one of SSPNet's, its first column is the clips', titled by the rater."""
+    root, folder = posixpath.split(posixpath.dirname(table))
+    if folder != SSPNET_ANSWERS or not is_sspnet(root):
+        return sheet
+    clips, (first, rater) = sspnet_clips(root), next(iter(sheet.titles.items()))
+    rows = []
+    for row_number, row in sheet.rows:
+        clip = clips.get(row[first], {"file": row[first]})
+        answers = {sheet.titles[column]: cell for column, cell in row.items() if column != first}
+        rows.append((row_number, clip | {"file": f"{root}/{clip['file']}", "rater": rater} | answers))
+    return Sheet.of(sheet.name, rows)
 
 
 def _sspnet_sheet(place: str) -> Sheet:
@@ -121,4 +138,6 @@ def _first_impressions(folder: str, inside: dict[str, str]) -> list[Sheet]:
 
 
 def _as_sheet(name: str, rows: list[dict[str, str]]) -> Sheet:
-    return Sheet(name, {column: column for row in rows for column in row}, list(enumerate(rows, 2)))
+    sheet = Sheet.of(name, enumerate(rows, 2))
+    sheet.computed = set(filter(is_usual_trait, sheet.titles))
+    return sheet

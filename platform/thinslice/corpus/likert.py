@@ -7,7 +7,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from thinslice.config.questionnaire import Questionnaire
-from thinslice.corpus.tables import number, plain
+from thinslice.corpus.cell_text import NUMBER_AND_WORD, parts, plain
+from thinslice.corpus.surveys.limesurvey import CODE
+from thinslice.corpus.tables import number
 from thinslice.errors import InputError
 from thinslice.progress import some
 
@@ -20,7 +22,7 @@ STRENGTHS = {
     **dict.fromkeys(("a_little", "slightly"), 1),
 }
 NEUTRAL = re.compile(r"neutral|(neutral_)?(no_opinion|undecided|neither_(dis|in)?(agree|accurate)_nor_\w+)")
-NUMBER_AND_WORD = re.compile(r"(-?\d+)\s*[-=:.(]?\s*([^\W\d].*)|([^\W\d].*)\((-?\d+)\)")  # 4 - Agree, Agree (4)
+MISSING_CODE = re.compile(r"-?(9+[789]?|77+|88+)|-[678]")
 MANY_ANSWERS = 100  # among so many, a point that nobody chose is taken not to exist
 
 
@@ -32,38 +34,59 @@ class Reading:
     notes: list[str] = field(default_factory=list)
 
 
-def read_answers(cells: Counter[str], key: Questionnaire) -> Reading:
+def position(cell: str, first_code: int) -> float:
+    """Of an answer in its scale, from 0, where a survey tool counts the points from a `first_code`."""
+    return number(code[1] if (code := CODE.fullmatch(cell)) else cell) - first_code
+
+
+def off_scale_remedy(cells: list[str]) -> str:
+    """For these different `cells` that lie off their scale."""
+    codes = sorted({parts(cell)[0] for cell in cells})
+    missing = f"--missing={','.join(codes)}"
+    if all(map(MISSING_CODE.fullmatch, codes)) and len(codes) <= 3:
+        return f"if it means no answer, add {missing}"
+    return "give yours with --scale LOW,HIGH" + (f", or add {missing} if it means no answer" if len(codes) == 1 else "")
+
+
+def read_answers(cells: Counter[str], key: Questionnaire, first_code: int | None = None) -> Reading:
     """Read all the answers to one questionnaire together, since they show which scale the raters saw.
 
     Args:
         cells: How often each answer was given.
         key: The questionnaire, whose `low` and `high` are the scale of answers that are numbers.
+        first_code: That of the lowest point, where a survey tool codes answers by their position.
     """
+    if first_code is not None:
+        key = dataclasses.replace(key, low=first_code, high=first_code + key.high - key.low)
     reading, stated = Reading(), key
     key = _with_labelled_ends(cells, key)
     if key != stated:
-        reading.notes.append(f"The answers' labelled ends are {key.low} and {key.high}, and were read so.")
+        reading.notes.append(f"The answers' labelled ends are {key.low:g} and {key.high:g}, and were read so.")
     span = key.high - key.low
     numbers, words = {}, {}
     for cell in cells:
-        both = NUMBER_AND_WORD.fullmatch(cell)
-        words[cell] = plain(both[2] or both[3] if both else cell)
+        code, words[cell] = parts(cell)[0], plain(parts(cell)[1])
         try:
-            numbers[cell] = (number(both[1] or both[4] if both else cell, key.high) - key.low) / span
+            numbers[cell] = (
+                number(code, key.high) - key.low if first_code is None else position(code, first_code)
+            ) / span
         except ValueError:
-            reading.faults[cell] = f"'{cell}' is neither a number nor a word of the scale"
+            reading.faults[cell] = (
+                f"'{cell}' is neither a number nor a word of the scale; give the scale's words with --order "
+                "LOWEST,...,HIGHEST, or name it with --missing if it means no answer"
+            )
     own = {plain(word): (value - key.low) / span for word, value in key.words.items()}
     by_word = {cell: own[word] for cell in cells for word in (words[cell], plain(cell)) if word in own}
     strengths = {cell: strength for cell in cells.keys() - by_word if (strength := _strength(words[cell])) is not None}
     bare = {cell for cell in numbers.keys() - by_word.keys() - strengths.keys() if not math.isnan(numbers[cell])}
     misfit = False
     if strengths:
-        steps = _steps(set(strengths.values()), sum(cells[cell] for cell in strengths), bool(bare), span + 1)
+        steps = _steps(set(strengths.values()), sum(cells[cell] for cell in strengths), bool(bare), round(span) + 1)
         by_word |= {cell: steps.index(strength) / (len(steps) - 1) for cell, strength in strengths.items()}
         misfit = len(steps) != span + 1 and not (bare and set(map(abs, strengths.values())) <= {0, EXTREME})
         if misfit:
             reading.notes.append(
-                f"The words are those of {len(steps)} points, and were read so. A key's `words` overrule that."
+                f"The words are those of {len(steps)} points, and were read so. --order overrules that."
             )
     conflicts = sorted(cell for cell in by_word.keys() & numbers if abs(by_word[cell] - numbers[cell]) > 1e-9)
     if conflicts:
@@ -72,19 +95,43 @@ def read_answers(cells: Counter[str], key: Questionnaire) -> Reading:
         numbers = {cell: 1 - value if 0 <= value <= 1 else value for cell, value in numbers.items()}
     elif bare and (conflicts or misfit) and any(0 <= numbers[cell] <= 1 for cell in bare):
         raise InputError(
-            f"The answers' words do not fit a scale of {key.low} to {key.high}, so the numbers without a word "
-            f"({some(sorted(bare))}) cannot be placed. Give a key with the scale's `low`, `high` and `words`."
+            f"The answers' words do not fit a scale of {key.low:g} to {key.high:g}, so the numbers without a word "
+            f"({some(sorted(bare))}) cannot be placed. Give the scale's ends with --scale LOW,HIGH."
         )
-    for cell, value in (numbers | by_word).items():
-        reading.faults.pop(cell, None)
-        if key.low == 1 and cell in bare and math.isclose(value, -1 / span):
-            reading.zeros.add(cell)
-            value = math.nan
-        if value < 0 or value > 1:
-            reading.faults[cell] = f"{cell} is off the scale of {key.low} to {key.high}; leave a missing answer empty"
-        else:
-            reading.values[cell] = value
+    reading.zeros = {cell for cell in bare if key.low == 1 and math.isclose(numbers[cell], -1 / span)}
+    values = numbers | by_word | dict.fromkeys(reading.zeros, math.nan)
+    outside = [cell for cell, value in values.items() if value < 0 or value > 1]
+    fault = f"is off the scale of {key.low:g} to {key.high:g}; {off_scale_remedy(outside)}"
+    reading.values = {cell: value for cell, value in values.items() if cell not in outside}
+    reading.faults = {cell: cause for cell, cause in reading.faults.items() if cell not in values}
+    reading.faults |= {cell: f"{cell} {fault}" for cell in outside}
     return reading
+
+
+def unused_top(cells: Counter[str], reading: Reading, key: Questionnaire) -> str:
+    """A refusal if so many numbers stay below the key's highest points that the raters saw a shorter scale."""
+    numbers = {cell: value for cell, value in reading.values.items() if value == value and not _has_word(cell)}
+    given, unused = (
+        sum(cells[cell] for cell in numbers),
+        round((1 - max(numbers.values(), default=1)) * (key.high - key.low)),
+    )
+    if (
+        len(numbers) < len([v for v in reading.values.values() if v == v])
+        or reading.zeros
+        or not unused
+        or key.high - key.low > 10
+    ):
+        return ""
+    if given < (2 * MANY_ANSWERS if unused == 1 else MANY_ANSWERS / 4):
+        return ""
+    return (
+        f"None of {given:,} answers uses the highest {'point' if unused == 1 else f'{unused} points'} of the key's "
+        f"{key.low:g} to {key.high:g}. Say which scale the raters saw: --scale LOW,HIGH."
+    )
+
+
+def _has_word(cell: str) -> bool:
+    return any(map(str.isalpha, cell)) and not CODE.fullmatch(cell)
 
 
 def _with_labelled_ends(cells: Counter[str], key: Questionnaire) -> Questionnaire:
@@ -110,7 +157,9 @@ def _steps(seen: set[int], answers: int, among_numbers: bool, points: int) -> li
     milder = sorted({abs(strength) for strength in seen} - {0, EXTREME})
     has_extreme, many = bool(seen & {EXTREME, -EXTREME}), answers >= MANY_ANSWERS and not among_numbers
     if len(milder) == 2 and not has_extreme and points != 7 and not many:
-        raise InputError("The answers' words may be those of five points or of seven. Give a key with their `words`.")
+        raise InputError(
+            "The answers' words may be those of five points or of seven. List them: --order LOWEST,...,HIGHEST"
+        )
     if len(milder) < 2 and (points == 7 and not many):
         milder = sorted({*milder, 2 if 3 in milder else 3} if milder else {2, 3})
     side = [*(milder or [3]), *([] if len(milder) > 1 and many and not has_extreme else [EXTREME])]

@@ -35,6 +35,10 @@ def is_url(name: str) -> bool:
     return name.lower().startswith(("http://", "https://"))
 
 
+def names_recording(cell: str) -> bool:
+    return (cell.partition("?")[0] if is_url(cell) else cell).lower().endswith(MEDIA_SUFFIXES)
+
+
 def _loose(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
@@ -63,14 +67,17 @@ class Finder:
             return place, f"the name fits several files: {', '.join(map(posixpath.basename, matches))}"
         return place, "" if os.path.isfile(place) else "no such file"
 
-    def _local_copy(self, url: str) -> tuple[str, str]:
-        """The recording in or below the folder whose path shares the longest ending with the URL's. None is fetched."""
-        wanted = _loose(unquote(urlsplit(url).path)).split("/")[::-1]
+    def nearest(self, path: str) -> list[str]:
+        """The recordings in or below the folder that have the name of this `path`, and the most of its folders."""
+        wanted = _loose(path).split("/")[::-1]
         shared = {
-            place: len(os.path.commonprefix([wanted, _loose(place).split("/")[::-1]]))
+            place: len(os.path.commonprefix([wanted[1:], _loose(place).split("/")[-2::-1]]))
             for place in self._by_name.get(wanted[0], ())
         }
-        best = [place for place, parts in shared.items() if parts == max(shared.values())]
+        return [place for place, parts in shared.items() if parts == max(shared.values())]
+
+    def _local_copy(self, url: str) -> tuple[str, str]:
+        best = self.nearest(unquote(urlsplit(url).path))
         if len(best) == 1:
             return best[0], ""
         found = "several files below the table have its name" if best else "no file below the table has its name"
@@ -80,7 +87,9 @@ class Finder:
     def _by_name(self) -> dict[str, list[str]]:
         places = defaultdict(list)
         for place in recordings_in(self.folder)[0]:
-            places[_loose(posixpath.basename(place))].append(place)
+            name = _loose(posixpath.basename(place))
+            for known_as in {name, name.replace(" ", "_"), posixpath.splitext(name)[0]}:  # an upload loses its spaces
+                places[known_as].append(place)
         return places
 
     def unlisted(self, found: set[str]) -> list[str]:

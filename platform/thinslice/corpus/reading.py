@@ -3,32 +3,31 @@
 import math
 import posixpath
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from thinslice import files
-from thinslice.config.reading import nearest
-from thinslice.corpus.cell_text import cell_text
-from thinslice.corpus.cells import CLIP_COLUMNS, RESERVED, read_description
+from thinslice.corpus import transcripts
+from thinslice.corpus.cell_text import cell_text, with_code
+from thinslice.corpus.cells import CLIP_COLUMNS, RESERVED, TRANSCRIPT_FILE, read_description
 from thinslice.corpus.checks import check_clips, check_columns, check_raters, misspelt_choices, unread_passages
-from thinslice.corpus.clips import BIG_FIVE, Clip, Corpus, Trait, person_id
+from thinslice.corpus.clips import Clip, Corpus, person_id
+from thinslice.corpus.codebook import Codebook, TableOptions
+from thinslice.corpus.covariates import sort_columns
 from thinslice.corpus.grids import TableSource, frame_cells, is_frame, place_of
-from thinslice.corpus.layouts import read_folder
+from thinslice.corpus.labels import Labels, read_labels
 from thinslice.corpus.paths import Finder
-from thinslice.corpus.tables import Sheet, column_names, left_out_notes, number, plain, read_sheets, unify_raters
+from thinslice.corpus.raters import doubtful_raters, mean_rating, remove_offsets
+from thinslice.corpus.ratings import FILE_COLUMN, collect
+from thinslice.corpus.tables import Row, Sheet, shortened
 from thinslice.errors import InputError
 from thinslice.progress import some
 
-SPELLINGS = {"extroversion": "extraversion", "openness_to_experience": "openness"}
-OUTPUT_COLUMNS = ("problem", "note", "clip", "leak")
-MAX_GROUPS = 30
-MAX_LISTED = 10
-
-Scale = tuple[float, float]
+Complain = Callable[[str, str], None]  # takes a column, and what is wrong with its cell
 
 
 @dataclass
@@ -39,42 +38,34 @@ class _Entry:
     others: dict[str, str] = field(default_factory=dict)
     ratings: dict[str, list[float]] = field(default_factory=dict)
     varying: set[str] = field(default_factory=set)  # other columns whose value differs between the rows
-    rows: list[tuple[int, dict[str, str]]] = field(default_factory=list)
+    rows: list[tuple[int, Row]] = field(default_factory=list)
 
 
 def read_corpus(
-    source: TableSource,
-    traits: Sequence[str] = (),
-    scale: Scale | None = None,
-    *,
-    labelled: bool = True,
-    known: Sequence[str] = (),
+    source: TableSource, *, labelled: bool = True, known: Sequence[str] = (), **table: Unpack[TableOptions]
 ) -> Corpus:
     """Read a table or a known folder. Problems in its rows are listed in the result, not raised.
 
-    `known` names traits that are read where the table has them.
+    Args:
+        source: A table, a DataFrame or a folder.
+        labelled: False if only its clips are wanted.
+        known: Traits that are read where the table has them.
+        table: How to read it.
     """
-    place, traits = place_of(source), traits.split(",") if isinstance(traits, str) else traits
-    if scale is not None and np.shape(scale) != (2,):
-        raise InputError(f"The scale must be a pair, such as (1, 5), not {scale!r}.")
+    place, codebook = place_of(source), Codebook.of(**table)
     if not is_frame(source) and not files.exists(place):
         raise InputError(f"There is no table or folder {place}.")
-    if not is_frame(source) and files.is_folder(place):
-        sheets, folder, scale = read_folder(place), place, None
-    else:
-        sheets = read_sheets(source, lambda row: "file" in column_names(row), "a `file` column")
-        folder = posixpath.dirname(place)
+    found = collect([source], codebook, labelled)
+    if not (sheets := [sheet for sheet in found.sheets if "file" in sheet.titles]):
+        seen = f"Its columns are: {some(list(found.sheets[0].titles.values()), 30)}"
+        raise InputError(
+            "\n  ".join([f"{posixpath.basename(place)} has no header with {FILE_COLUMN}. {seen}", *found.warnings])
+        )
     titles = {column: title for sheet in sheets for column, title in sheet.titles.items()}
-    columns = (
-        _trait_columns(titles, [*traits, *(name for name in known if name in titles)], scale or (0.0, 1.0))
-        if labelled
-        else {}
-    )
-    finder = Finder(folder)
-    unify_raters(row for sheet in sheets for _, row in sheet.rows)
-    entries, faults, repeated = _gather(sheets, columns, finder)
+    columns = read_labels(sheets, codebook, known) if labelled else {}
+    entries, faults, repeated = _gather(sheets, columns, found.finder)
     if not entries and not faults:
-        raise InputError(f"{place} has a header but no rows.")
+        raise InputError("\n  ".join([f"{place} has a header but no rows.", *found.warnings]))
     originals = frame_cells(source) if is_frame(source) and not labelled else []
     cells = [{} if labelled else _other_cells(entry, titles, originals) for entry in entries]
     corpus = Corpus(
@@ -83,25 +74,53 @@ def read_corpus(
             Clip.described(**entry.description, cells=own, row=entry.rows[0][0])
             for entry, own in zip(entries, cells, strict=True)
         ],
-        traits=list(columns.values()),
+        traits=[own.trait for own in columns.values()],
         ratings=[{rater: np.array(values) for rater, values in entry.ratings.items()} for entry in entries],
-        labels=np.array([_mean(entry.ratings) for entry in entries]).reshape(len(entries), len(columns)),
-        groups=_groups(entries, titles),
+        labels=np.array([mean_rating(list(one.ratings.values())) for one in entries]).reshape(
+            len(entries), len(columns)
+        ),
+        groups={},
         has_people="person" in titles,
-        errors=[line for lines in faults.values() for line in shortened(lines)],
+        errors=[own.refusal for own in columns.values() if own.refusal],
+        warnings=found.warnings
+        + [f"Not read, for lack of a `file` column: {own.name}." for own in found.sheets if own not in sheets],
+        reading=found.reading,
     )
-    corpus.errors += [error for sheet in sheets for error in unread_passages(sheet, columns) + misspelt_choices(sheet)]
-    corpus.warnings += left_out_notes(sheets)
+    corpus.errors += [line for lines in faults.values() for line in shortened(lines)]
+    corpus.errors += [
+        own for sheet in sheets for own in unread_passages(sheet, columns, codebook) + misspelt_choices(sheet)
+    ]
     if repeated:
         corpus.warnings.append(f"Rows that repeat an earlier row are counted once: {some(repeated)}.")
-    if labelled:
-        others = {column: [entry.others.get(column, "") for entry in entries] for column in titles}
-        check_columns(corpus, titles, columns, others)
+    ignored = {*columns, *RESERVED, *(column for sheet in sheets for column in sheet.metadata)}
+    others = {own: [entry.others.get(own, "") for entry in entries] for own in titles if own not in ignored}
+    varying = {column for entry in entries for column in entry.varying}
+    sort_columns(corpus, {titles[own]: cells for own, cells in others.items() if own not in varying}, codebook)
+    if labelled and entries:
+        corpus.reading += _worked(sheets[0], entries[0], columns)
+        check_columns(corpus, titles, others, codebook)
         check_raters(corpus)
-        check_clips(corpus, finder)
-    if sheets and sheets[0].skipped:
-        corpus.warnings.append(f"Not read, for lack of a `file` column: {'; '.join(sheets[0].skipped)}.")
+        check_clips(corpus, found.finder)
+        corpus.warnings += doubtful_raters(corpus.ratings, found.raw_answers())
+        if not codebook.keep_offsets:
+            remove_offsets(corpus)
     return corpus
+
+
+def _worked(sheet: Sheet, entry: _Entry, columns: dict[str, Labels]) -> list[str]:
+    """The first row, as it was read."""
+    (row_number, row), clip = entry.rows[0], Clip.described(**entry.description)
+    who = (f" of {clip.person}" if clip.person else "") + (f", rated by {row['rater']}" if row.get("rater") else "")
+    values = (
+        f"{own.trait.column} '{cell}' is {own.values[cell]:.3g}"
+        if cell in own.values
+        else f"{own.trait.column} is missing"
+        for column, own in columns.items()
+        if column not in sheet.computed
+        for cell in [with_code(row.get(column, ""))]
+    )
+    labels = f" From 0 to 1, {shown}." if (shown := ", ".join(values)) else ""
+    return [f"{sheet.name}, row {row_number}, is the clip {clip.label}{who}.{labels}"]
 
 
 def _other_cells(entry: _Entry, titles: dict[str, str], originals: list[list[Any]]) -> dict[str, Any]:
@@ -115,34 +134,13 @@ def _other_cells(entry: _Entry, titles: dict[str, str], originals: list[list[Any
     }
 
 
-def _trait_columns(titles: dict[str, str], named: Sequence[str], scale: Scale) -> dict[str, Trait]:
-    if not -math.inf < scale[0] < scale[1] < math.inf:
-        raise InputError(f"The scale must rise from LOW to HIGH, not run from {scale[0]:g} to {scale[1]:g}.")
-    for name in named:
-        if plain(name) not in titles or plain(name) in RESERVED:
-            raise InputError(f"The table has no label column '{name}'. {nearest(name, set(titles) - set(RESERVED))}")
-    columns = {
-        column: Trait(SPELLINGS.get(column, column), title, *map(float, scale))
-        for column, title in titles.items()
-        if column in (*BIG_FIVE, *SPELLINGS, "interview", *map(plain, named)) or column.startswith("hexaco_")
-    }
-    if taken := [trait.column for trait in columns.values() if trait.column in OUTPUT_COLUMNS]:
-        raise InputError(f"A trait cannot be called '{taken[0]}', as a column of thinslice's own tables is. Rename it.")
-    if not columns:
-        raise InputError(
-            f"None of the columns ({some(list(titles.values()), 12)}) is a Big Five trait, `hexaco_*` or `interview`. "
-            "Name your own label columns with --traits a,b, or turn answers into labels with `thinslice score`."
-        )
-    return columns
-
-
 def _gather(
-    sheets: list[Sheet], columns: dict[str, Trait], finder: Finder
+    sheets: list[Sheet], columns: dict[str, Labels], finder: Finder
 ) -> tuple[list[_Entry], dict[str, list[str]], list[str]]:
     entries: dict[tuple[Any, ...], _Entry] = {}
     faults: dict[str, list[str]] = defaultdict(list)
     repeated = []
-    find = cache(finder.find)
+    find, cues = cache(finder.find), cache(transcripts.read_cues)
 
     def complain_at(sheet: Sheet, row_number: int, column: str, cause: str) -> None:
         faults[column].append(f"{sheet.name}, row {row_number}, column '{sheet.titles.get(column, column)}': {cause}.")
@@ -154,7 +152,7 @@ def _gather(
             if not row["file"]:
                 complain("file", "it is empty, though the row is not")
                 continue
-            description = _locate(row["file"], read_description(row, complain), find)
+            description = _locate(str(row["file"]), _describe(row, complain, find, cues), find)
             key = tuple(map(({"start": 0} | description).get, CLIP_COLUMNS))
             entry = entries.setdefault(key, _Entry(description))
             entry.rows.append((row_number, row))
@@ -163,21 +161,40 @@ def _gather(
                 if column != "name" and known != value and person_id(str(known)) != person_id(str(value)):
                     complain(column, f"'{value}' differs from '{known}' in an earlier row for the same clip")
             for column in others:
-                if row.get(column) and entry.others.setdefault(column, row[column]) != row[column]:
+                if row.get(column) and entry.others.setdefault(column, str(row[column])) != row[column]:
                     entry.varying.add(column)
-            values = [
-                _label(row.get(column, ""), trait, partial(complain, column)) for column, trait in columns.items()
-            ]
+            values = []
+            for column, labels in columns.items():
+                values.append(labels.values.get(cell := with_code(row.get(column, "")), math.nan))
+                if cell in labels.faults:
+                    complain(column, labels.faults[cell])
             rater = row.get("rater", "")
             if rater not in entry.ratings:
                 entry.ratings[rater] = values
             elif any(abs(old - new) > 1e-9 for old, new in zip(entry.ratings[rater], values, strict=True)):
-                remedy = f"rater '{rater}' rated it before" if rater else "if two people rated it, add a `rater` column"
+                remedy = "if two people rated it, add a `rater` column, or name yours with --columns rater=TITLE"
+                remedy = f"rater '{rater}' rated it before" if rater else remedy
                 complain("file", f"'{row['file']}' is there twice with different labels; {remedy}")
             else:
                 entry.ratings[rater] = np.fmax(entry.ratings[rater], values).tolist()
                 repeated.append(str(row_number))
     return list(entries.values()), faults, repeated
+
+
+def _describe(row: Row, complain: Complain, find: Any, cues: Any) -> dict[str, Any]:
+    """With the words of the transcript's file, if the row names one."""
+    name = row.get("transcript", "")
+    place, missing = find(name) if name.lower().endswith(transcripts.SUFFIXES) and len(name) < 256 else ("", "")
+    if not place or (missing and not TRANSCRIPT_FILE.fullmatch(name)):
+        return read_description(row, complain)
+    description = read_description(row | {"transcript": ""}, complain)
+    try:
+        if missing:
+            raise ValueError(f"'{name}' names a file, but there is {missing}")
+        return description | {"transcript": transcripts.rated_words(cues(place), description)}
+    except ValueError as error:
+        complain("transcript", str(error))
+        return description
 
 
 def _locate(name: str, description: dict[str, Any], find: Any) -> dict[str, Any]:
@@ -192,39 +209,3 @@ def _locate(name: str, description: dict[str, Any], find: Any) -> dict[str, Any]
         "name": posixpath.normpath(name) if name[:2] == "./" else name,
         "missing": missing,
     }
-
-
-def _label(cell: str, trait: Trait, complain: Any) -> float:
-    try:
-        value = number(cell, trait.high)
-    except ValueError as error:
-        complain(str(error))
-        return math.nan
-    if value < trait.low or value > trait.high:
-        complain(f"{cell} is off the scale of {trait.low:g} to {trait.high:g}; give yours with --scale LOW,HIGH")
-        return math.nan
-    return (value - trait.low) / (trait.high - trait.low)
-
-
-def _mean(ratings: dict[str, list[float]]) -> list[float]:
-    given = ([value for value in column if value == value] for column in zip(*ratings.values(), strict=True))
-    return [math.fsum(values) / len(values) if values else math.nan for values in given]
-
-
-def _groups(entries: list[_Entry], titles: dict[str, str]) -> dict[str, list[str]]:
-    """The other columns that sort people into a few groups. Names, addresses, notes and raters' comments do not."""
-    people = [person_id(entry.description.get("person", "")) or position for position, entry in enumerate(entries)]
-    varying = {column for entry in entries for column in entry.varying}
-    groups = {}
-    for column, title in titles.items():
-        spelling: dict[str, str] = {}
-        values = [spelling.setdefault(person_id(cell), cell) for cell in (e.others.get(column, "") for e in entries)]
-        members = len({pair for pair in zip(people, values, strict=True) if pair[1]})
-        if column not in varying and 2 <= len(set(values) - {""}) <= min(MAX_GROUPS, members / 2):
-            groups[title] = values
-    return groups
-
-
-def shortened(lines: list[str]) -> list[str]:
-    more = len(lines) - MAX_LISTED
-    return lines if more <= 0 else [*lines[:MAX_LISTED], f"... and {more:,} more like these."]

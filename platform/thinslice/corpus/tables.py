@@ -3,47 +3,59 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from pathlib import PurePath
-from urllib.parse import urlsplit
+from itertools import groupby
 
-from thinslice.corpus.cell_text import NO_VALUE
-from thinslice.corpus.clips import person_id
-from thinslice.corpus.exclusions import exclusions
-from thinslice.corpus.grids import FRAME, TITLE_ROWS, IsHeader, TableSource, place_of, read_grids
-from thinslice.corpus.paths import MEDIA_SUFFIXES
+from thinslice.corpus.cell_text import plain
+from thinslice.corpus.grids import FRAME, TITLE_ROWS, IsHeader
 from thinslice.errors import InputError
-from thinslice.progress import some
 
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "\N{EN DASH}", "\N{EM DASH}", "."}
-JUDGES = ("coder", "coder_id", "judge", "judge_id", "annotator", "observer")
-OTHER_NAMES = {
-    "file": ("filename", "file_name"),
-    "rater": ("rater_id", "raterid", "rater_name", "workerid", *JUDGES),
-}
+MAX_LISTED = 10
+
+Row = dict[str, str]  # by plain column name
 
 
 @dataclass
 class Sheet:
     name: str  # for messages
-    titles: dict[str, str]  # each column's name as it was written, by its plain name
-    rows: list[tuple[int, dict[str, str]]]  # the row's number as a spreadsheet or `iloc` has it, and its cells
+    titles: dict[str, str]  # each column's name as it was written, by its role or else its plain name
+    rows: list[tuple[int, Row]]  # the row's number as a spreadsheet or `iloc` has it, and its cells
     skipped: list[str] = field(default_factory=list)  # the file's sheets that hold something, but no header
     left_out: list[tuple[int, str]] = field(default_factory=list)  # rows that are no ratings, each with the reason
+    reading: list[str] = field(default_factory=list)  # what was taken for what
+    metadata: set[str] = field(default_factory=set)  # a survey tool's own columns, which say nothing about a clip
+    first_codes: dict[str, int] = field(default_factory=dict)  # of columns that hold an answer's position in its scale
+    turned: set[str] = field(default_factory=set)  # label columns that run against their trait
+    computed: set[str] = field(default_factory=set)  # label columns that thinslice made, from 0 to 1
 
+    @classmethod
+    def of(cls, name: str, rows: Iterable[tuple[int, dict[str, str]]]) -> "Sheet":
+        """From numbered rows whose cells are named by title."""
+        rows = list(rows)
+        titles = {plain(title): title for title in dict.fromkeys(title for _, row in rows for title in row)}
+        return cls(name, titles, [(n, {column: row.get(t, "") for column, t in titles.items()}) for n, row in rows])
 
-def plain(name: str) -> str:
-    """A column's name without regard to case, spaces or punctuation."""
-    return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", name).casefold()).strip("_")
+    def find(self, title: str) -> str | None:
+        """The column that a user means."""
+        written = (column for column, own in self.titles.items() if plain(own) == plain(title))
+        return next(written, plain(title) if plain(title) in self.titles else None)
 
+    def cells(self, column: str) -> list[str]:
+        return [row.get(column, "") for _, row in self.rows]
 
-def column_names(header: list[str]) -> list[str]:
-    names = [plain(title) for title in header]
-    for name, others in OTHER_NAMES.items():
-        if name not in names and (found := [position for position, own in enumerate(names) if own in others]):
-            names[found[0]] = name
-    return names
+    def leave_out(self, reason_of: Callable[[Row], str]) -> None:
+        """Move the rows that have a reason to `left_out`."""
+        judged = [(number, row, reason_of(row)) for number, row in self.rows]
+        self.rows = [(number, row) for number, row, reason in judged if not reason]
+        self.left_out += [(number, reason) for number, _, reason in judged if reason]
+
+    def rename(self, names: dict[str, str]) -> None:
+        """Give some columns other plain names. Their titles stay."""
+        self.titles = {names.get(column, column): title for column, title in self.titles.items()}
+        self.rows = [(n, {names.get(column, column): cell for column, cell in row.items()}) for n, row in self.rows]
+        self.first_codes = {names.get(column, column): code for column, code in self.first_codes.items()}
 
 
 def number(cell: str, highest: float = 1.0) -> float:
@@ -59,61 +71,13 @@ def number(cell: str, highest: float = 1.0) -> float:
     return value / 100 if text.endswith("%") and highest <= 1 else value
 
 
-def read_sheets(source: TableSource, is_header: IsHeader, wanted: str) -> list[Sheet]:
-    """Read each sheet of a file that has a header; `wanted` says what a header holds, for the error."""
-    name, grids = PurePath(place_of(source)).name, read_grids(source, is_header)
-    sheets = [sheet for title, grid in grids.items() if (sheet := _sheet(title, grid, is_header))]
-    if not sheets:
-        first = next((row for grid in grids.values() for row in grid if any(row)), None)
-        seen = f"Its first row is: {', '.join(first)[:200]}" if first else "It is empty."
-        raise InputError(f"{name} has no header with {wanted}. {seen}")
-    read = {sheet.name for sheet in sheets}
-    sheets[0].skipped = [title for title, grid in grids.items() if title not in read and any(map(any, grid))]
-    return sheets
-
-
-def unify_raters(rows: Iterable[dict[str, str]]) -> None:
-    """Give each rater the spelling of their first row, so that `Maria` and `maria` are one."""
-    spellings: dict[str, str] = {}
-    for row in rows:
-        if rater := row.get("rater"):
-            row["rater"] = spellings.setdefault(person_id(rater), rater)
-
-
-def left_out_notes(sheets: list[Sheet]) -> list[str]:
-    """A sentence for each reason for which rows of these sheets were left out."""
-    notes = []
-    for sheet in sheets:
-        for reason in dict.fromkeys(reason for _, reason in sheet.left_out):
-            numbers = [str(number) for number, own in sheet.left_out if own == reason]
-            notes.append(f"Left out of {sheet.name}, row{'s' * (len(numbers) > 1)} {some(numbers)}: {reason}.")
-    return notes
-
-
-def _below_qualtrics_headers(rows: list[tuple[int, dict[str, str]]]) -> list[tuple[int, dict[str, str]]]:
-    """Qualtrics adds a row of question texts, in the survey's language, and under it a row of import ids."""
-    for position, (_, row) in reversed(list(enumerate(rows[:2]))):
-        if any(cell.startswith('{"ImportId"') for cell in row.values()) or row.get("startdate") == "Start Date":
-            return rows[position + 1 :]
-    return rows
-
-
-def _name_mturk_recordings(sheet: Sheet) -> None:
-    """MTurk repeats each task's inputs as `Input.NAME`. One that names a recording in every row is the `file`."""
-    inputs = [column for column in sheet.titles if column.startswith("input_") and "file" not in sheet.titles]
-    paths = {column: [urlsplit(row[column]).path.lower() for _, row in sheet.rows] for column in inputs}
-    media = [column for column in inputs if all(path.endswith(MEDIA_SUFFIXES) for path in paths[column])]
-    if "assignmentid" in sheet.titles and len(media) == 1:
-        for cells in (sheet.titles, *(row for _, row in sheet.rows)):
-            cells["file"] = cells.pop(media[0])
-
-
-def _sheet(name: str, grid: list[list[str]], is_header: IsHeader) -> Sheet | None:
+def sheet_of(name: str, grid: list[list[str]], is_header: IsHeader) -> Sheet | None:
+    """The rows under the first header of a `grid`, if it has one."""
     top = next((position for position, row in enumerate(grid[:TITLE_ROWS]) if is_header(row)), None)
     if top is None:
         return None
     header = grid[top]
-    columns = column_names(header)
+    columns = list(map(plain, header))
     for position, column in enumerate(columns):
         if column and column in columns[:position]:
             raise InputError(f"{name}, row {top + 1}: the column '{header[position]}' is there twice.")
@@ -129,17 +93,21 @@ def _sheet(name: str, grid: list[list[str]], is_header: IsHeader) -> Sheet | Non
         row.pop("", None)
         if any(row.values()) and cells != header:
             rows.append((row_number, row))
-    rows = _below_qualtrics_headers(rows)
-    sheet = Sheet(name, {column: title for column, title in zip(columns, header, strict=True) if column}, [])
-    for (row_number, row), reason in zip(rows, exclusions([row for _, row in rows]), strict=True):
-        if reason:
-            sheet.left_out.append((row_number, reason))
-        elif uncomputed := [sheet.titles[column] for column, cell in row.items() if cell == NO_VALUE]:
-            raise InputError(
-                f"{name}, row {row_number}, column '{uncomputed[0]}': its formula has no stored value, or an error. "
-                "Open the file in Excel or LibreOffice, recalculate it, and save it."
-            )
-        else:
-            sheet.rows.append((row_number, row))
-    _name_mturk_recordings(sheet)
-    return sheet
+    return Sheet(name, {column: title for column, title in zip(columns, header, strict=True) if column}, rows)
+
+
+def left_out_notes(sheets: list[Sheet]) -> list[str]:
+    """A sentence for each reason for which rows of these sheets were left out."""
+    notes = []
+    for sheet in sheets:
+        for reason in dict.fromkeys(reason for _, reason in sheet.left_out):
+            numbers = sorted({number for number, own in sheet.left_out if own == reason})
+            runs = ([n for _, n in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0]))
+            listed = ", ".join(f"{run[0]} to {run[-1]}" if len(run) > 2 else ", ".join(map(str, run)) for run in runs)
+            notes.append(f"Left out of {sheet.name}, row{'s' * (len(numbers) > 1)} {listed}: {reason}.")
+    return notes
+
+
+def shortened(lines: list[str]) -> list[str]:
+    more = len(lines) - MAX_LISTED
+    return lines if more <= 0 else [*lines[:MAX_LISTED], f"... and {more:,} more like these."]

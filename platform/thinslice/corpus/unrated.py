@@ -3,12 +3,13 @@
 import os
 import posixpath
 from collections.abc import Iterable
-from typing import TypeAlias
+from typing import TypeAlias, Unpack
 
 import numpy as np
 
 from thinslice import files
 from thinslice.corpus.clips import Clip, Corpus
+from thinslice.corpus.codebook import TableOptions
 from thinslice.corpus.grids import SUFFIXES, TableSource, as_sources, is_frame, place_of
 from thinslice.corpus.layouts import is_known_layout
 from thinslice.corpus.paths import recordings_in
@@ -19,11 +20,11 @@ from thinslice.progress import count, printable_name, say, some
 Paths: TypeAlias = "TableSource | Iterable[TableSource]"
 
 
-def unlabelled_corpus(source: TableSource) -> Corpus:
+def unlabelled_corpus(source: TableSource, **table: Unpack[TableOptions]) -> Corpus:
     """A table, a known corpus, or any folder of recordings."""
     place = place_of(source)
     if is_frame(source) or not files.is_folder(place) or is_known_layout(place):
-        corpus = read_corpus(source, labelled=False)
+        corpus = read_corpus(source, labelled=False, **table)
         corpus.validate()
         for warning in corpus.warnings:
             say(warning)
@@ -32,12 +33,12 @@ def unlabelled_corpus(source: TableSource) -> Corpus:
     return Corpus(place, clips, [], [{} for _ in clips], np.empty((len(clips), 0)), {}, has_people=False)
 
 
-def clips_to_score(paths: Paths) -> list[Clip]:
+def clips_to_score(paths: Paths, **table: Unpack[TableOptions]) -> list[Clip]:
     clips = []
     for source in as_sources(paths):
         place = place_of(source)
         if is_frame(source) or (files.is_file(place) and place.lower().endswith(SUFFIXES)):
-            clips += unlabelled_corpus(source).clips
+            clips += unlabelled_corpus(source, **table).clips
         elif files.is_folder(place):
             clips += _folder_clips(place, os.fspath(source))
         elif files.exists(place):

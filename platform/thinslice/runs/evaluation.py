@@ -1,12 +1,13 @@
 """Which clips of another corpus a stored model can be tested on."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
 from thinslice.corpus.clips import Corpus
+from thinslice.corpus.codebook import TableOptions
 from thinslice.corpus.grids import TableSource
-from thinslice.corpus.reading import Scale, read_corpus
+from thinslice.corpus.reading import read_corpus
 from thinslice.errors import InputError
 from thinslice.progress import count, say
 from thinslice.runs.heldout import materials
@@ -18,14 +19,16 @@ from thinslice.store.home import Home
 FEWEST_CLIPS = 3
 
 
-def read_matching(source: TableSource, traits: Sequence[str], scale: Scale | None, model: Model) -> Corpus:
+def read_matching(source: TableSource, table: TableOptions, model: Model) -> Corpus:
     """With the model's traits. Without a `scale`, labels that do not lie in 0 to 1 are on the model's own."""
     own = model.spec.traits
     names = [trait.name for trait in own]
-    corpus = read_corpus(source, traits, scale, known=names)
-    if corpus.errors and scale is None and (own[0].low, own[0].high) != (0, 1):
-        corpus = read_corpus(source, traits, (own[0].low, own[0].high), known=names)
+    corpus, scales = read_corpus(source, known=names, **table), {(trait.low, trait.high) for trait in own} - {(0, 1)}
+    if corpus.errors and table.get("scale") is None and len(scales) == 1 and not table.get("questionnaire"):
+        corpus = read_corpus(source, known=names, **table | TableOptions(scale=scales.pop()))
     corpus.validate()
+    for warning in corpus.warnings:
+        say(warning)
     if not (shared := [name for name in names if name in {trait.name for trait in corpus.traits}]):
         columns = ", ".join(trait.column for trait in own)
         raise InputError(f"The corpus has none of the traits that {model.name} scores: {columns}.")

@@ -1,6 +1,5 @@
 """The one key of a run, a sweep or an evaluation. It covers all that goes into the result."""
 
-import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,7 +20,8 @@ def fingerprint(data: Dataset) -> str:
     """Of the recordings, their people and their labels; not of the files' names or the rows' order."""
     corpus = data.corpus
     firsts = np.unique(corpus.people, return_index=True)[1][corpus.people]
-    traits = [dataclasses.asdict(trait) for trait in corpus.traits]
+    # `binary` counts only where it is set, so that other corpora keep the fingerprint that format 1 gave them.
+    traits = [{key: own for key, own in vars(trait).items() if own is not False} for trait in corpus.traits]
     return files.digest(data.ids, firsts.tolist(), corpus.labels.round(9).tolist(), traits)
 
 

@@ -40,8 +40,8 @@ def check_trainable(corpus: Corpus, *recipes: Recipe) -> None:
         corpus.traits_of(recipe.data.heads)
     require_found(corpus, recipes[0].data.max_rejected)
     plan_splits(corpus, recipes[0].data.folds)
-    for warning in corpus.warnings:
-        say(warning)
+    for line in (*corpus.reading, *corpus.warnings):
+        say(line)
     if shared := people_on_two_sides(corpus):
         people = count(len(shared), "person", "people")
         say(f"Your split puts {people} on two sides. It is kept; the report shows what that leaks.")

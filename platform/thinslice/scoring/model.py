@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import TYPE_CHECKING, NamedTuple, Unpack, cast
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from thinslice.analysis.heldout import set_name
 from thinslice.config.recipe import Device
 from thinslice.corpus.cells import READERS
 from thinslice.corpus.clips import WHOLE, Clip
+from thinslice.corpus.codebook import TableOptions
 from thinslice.corpus.grids import is_frame
 from thinslice.corpus.unrated import Paths, clips_to_score
 from thinslice.errors import Damaged, InputError
@@ -75,6 +76,7 @@ class Model:
         human_correlations: bool = False,
         speaks_at: float | str | None = None,
         each_person: bool = False,
+        **table: Unpack[TableOptions],
     ) -> "pandas.DataFrame":
         """Score recordings. One that cannot be scored gets a `problem` instead.
 
@@ -84,13 +86,14 @@ class Model:
             human_correlations: Make the traits correlate as the raters' do.
             speaks_at: A time at which the rated person speaks, such as 75 or "1:15", for clips that give none.
             each_person: Give a row for each person in a recording, instead of one for the rated person.
+            table: How to read a table: `columns`, `people` and the other `TableOptions`.
         """
-        clips = self.people(clips_to_score(paths), speaks_at, each_person)
-        table = self.table(clips, self.score(clips, self.decode(clips), human_correlations))
+        clips = self.people(clips_to_score(paths, **table), speaks_at, each_person)
+        rows = self.table(clips, self.score(clips, self.decode(clips), human_correlations))
         if is_frame(paths):
             index = cast("pandas.DataFrame", paths).index[[clip.row for clip in clips]]
-            table.index = index.set_names([None] * index.nlevels)  # a named index is among the columns too
-        return table
+            rows.index = index.set_names([None] * index.nlevels)  # a named index is among the columns too
+        return rows
 
     def people(self, clips: list[Clip], speaks_at: float | str | None = None, each_person: bool = False) -> list[Clip]:
         """The `clips` with the person to score named by `speaks_at`, or once for `each_person`."""

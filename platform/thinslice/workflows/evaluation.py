@@ -1,13 +1,13 @@
 """`evaluate`: test a registered model on a corpus."""
 
-from collections.abc import Sequence
 from functools import partial
+from typing import Unpack
 
 from thinslice.cluster import executor
 from thinslice.cluster.session import is_embedded
 from thinslice.config.recipe import Device, Resources
+from thinslice.corpus.codebook import TableOptions
 from thinslice.corpus.grids import TableSource
-from thinslice.corpus.reading import Scale
 from thinslice.files import Place
 from thinslice.models.device import limited_to
 from thinslice.progress import count, say, stage
@@ -30,9 +30,8 @@ def evaluate(
     *,
     model: Place,
     home: Place | None = None,
-    traits: Sequence[str] = (),
-    scale: Scale | None = None,
     device: Device = "auto",
+    **table: Unpack[TableOptions],
 ) -> Evaluated:
     """Test a model on a corpus, less the clips that it was trained on.
 
@@ -40,9 +39,8 @@ def evaluate(
         corpus: A table, a DataFrame, or a First Impressions or SSPNet folder.
         model: `NAME` (its champion), `NAME@alias`, `NAME/3`, an MLflow URI, or the folder of a bundle.
         home: For features, runs and models. By default THINSLICE_HOME, or the user's data folder.
-        traits: Label columns beyond the Big Five, `hexaco_*` and `interview`.
-        scale: The lowest and highest label, if those are not 0 and 1.
         device: `cpu` or `gpu`. By default a GPU, if torch can use it.
+        table: How to read the corpus: `columns`, `traits`, `scale`, `people` and the other `TableOptions`.
     """
     place, scorer, asked = (
         Home.at(home),
@@ -56,7 +54,7 @@ def evaluate(
     say(f"Using {scorer.name}.")
     check_access(place)
     with erasing_again(place), limited_to(device):
-        clips = read_matching(corpus, traits, scale, scorer)
+        clips = read_matching(corpus, table, scorer)
         data, trained = unseen_data(clips, scorer, place, partial(executor.hash_files, asked), prepare)
         key = run_key(["evaluate", manifest.run], data)
         with stage("Scoring and writing the report"):

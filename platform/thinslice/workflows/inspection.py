@@ -1,12 +1,13 @@
 """`check` and `preprocess`."""
 
 import os
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Unpack
 
 from thinslice.config.recipe import load_recipe
+from thinslice.corpus.codebook import TableOptions
 from thinslice.corpus.grids import TableSource
-from thinslice.corpus.reading import Scale, read_corpus
+from thinslice.corpus.reading import read_corpus
 from thinslice.corpus.unrated import unlabelled_corpus
 from thinslice.features.catalog import check_options
 from thinslice.files import Place
@@ -25,8 +26,7 @@ def check(
     config: Place = "joint",
     set: Mapping[str, Any] | None = None,
     home: Place | None = None,
-    traits: Sequence[str] = (),
-    scale: Scale | None = None,
+    **table: Unpack[TableOptions],
 ) -> Checked:
     """Say what a corpus holds, and all that is wrong with it.
 
@@ -35,10 +35,9 @@ def check(
         config: A shipped recipe, or a YAML file.
         set: Values to change, such as `{"epochs": 10}`.
         home: For features, runs and models. By default THINSLICE_HOME, or the user's data folder.
-        traits: Label columns beyond the Big Five, `hexaco_*` and `interview`.
-        scale: The lowest and highest label, if those are not 0 and 1.
+        table: How to read the corpus: `columns`, `traits`, `scale`, `people` and the other `TableOptions`.
     """
-    recipe, clips = load_recipe(os.fspath(config), set), read_corpus(corpus, traits, scale)
+    recipe, clips = load_recipe(os.fspath(config), set), read_corpus(corpus, **table)
     check_options(recipe)
     check_learner(recipe)
     return summarise(without_forgotten_names(clips, Home.at(home)), recipe.data)
@@ -50,8 +49,7 @@ def preprocess(
     config: Place = "joint",
     set: Mapping[str, Any] | None = None,
     home: Place | None = None,
-    traits: Sequence[str] = (),
-    scale: Scale | None = None,
+    **table: Unpack[TableOptions],
 ) -> Preprocessed:
     """Write the feature shards that are missing.
 
@@ -60,14 +58,13 @@ def preprocess(
         config: A shipped recipe, or a YAML file.
         set: Values to change, such as `{"epochs": 10}`.
         home: For features, runs and models. By default THINSLICE_HOME, or the user's data folder.
-        traits: Ignored, since labels play no part.
-        scale: Likewise.
+        table: How to read the corpus, as for `train`. Labels play no part.
     """
     from thinslice.cluster.executor import prepare
     from thinslice.reports.listing import write_listing
     from thinslice.runs.planning import extractors_for
 
-    recipe, place, clips = load_recipe(os.fspath(config), set), Home.at(home), unlabelled_corpus(corpus)
+    recipe, place, clips = load_recipe(os.fspath(config), set), Home.at(home), unlabelled_corpus(corpus, **table)
     with erasing_again(place), limited_to(recipe.resources.device):
         data = prepare(clips, extractors_for(clips, recipe, place), place, recipe.resources)
         data.say_rejects()

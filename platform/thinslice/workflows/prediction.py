@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
-from typing import Any
+from typing import Any, Unpack
 
 from thinslice import files
 from thinslice.cluster.session import is_embedded
 from thinslice.config.recipe import Device, Resources
+from thinslice.corpus.codebook import TableOptions
 from thinslice.corpus.export import check_destination, write_table
 from thinslice.corpus.unrated import clips_to_score
 from thinslice.files import Place
@@ -28,9 +29,10 @@ def predict(
     each_person: bool = False,
     home: Place | None = None,
     device: Device = "auto",
+    **table: Unpack[TableOptions],
 ) -> dict[str, Any]:
     """The command: `load(model, home=home, device=device).predict(paths, ...)` with a progress bar, saved to `out`."""
-    clips, target = clips_to_score(paths), files.absolute(out) if out else ""
+    clips, target = clips_to_score(paths, **table), files.absolute(out) if out else ""
     if target:
         check_destination(target, [files.absolute(path) for path in paths])
     elsewhere = device == "gpu" and not is_embedded()  # a cluster's head need not have a GPU
@@ -53,8 +55,8 @@ def predict(
         for position, score in coming:
             scores[position] = score
             update(len(scores) / len(clips), count(len(scores), "clip"))
-    table = scorer.table(clips, (scores[position] for position in sorted(scores)))
+    rows = scorer.table(clips, (scores[position] for position in sorted(scores)))
     if target:
-        write_table(target, table)
+        write_table(target, rows)
     traits = [{"column": trait.column, "low": trait.low, "high": trait.high} for trait in scorer.spec.traits]
-    return {"model": scorer.name, "traits": traits, "predictions": table.to_dict("records"), "out": target or None}
+    return {"model": scorer.name, "traits": traits, "predictions": rows.to_dict("records"), "out": target or None}

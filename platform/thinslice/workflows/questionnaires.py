@@ -1,51 +1,46 @@
-"""`score`: raters' questionnaire answers to a corpus table."""
+"""`score`: raters' answers or comparisons to a corpus table."""
 
-from collections.abc import Sequence
-from typing import NotRequired, TypedDict
+from typing import NotRequired, Unpack
 
 from thinslice import files
-from thinslice.corpus.answers import read_answers
+from thinslice.corpus.codebook import Codebook, TableOptions
 from thinslice.corpus.export import check_destination, write_table
-from thinslice.corpus.grids import as_sources
+from thinslice.corpus.grids import as_sources, place_of
+from thinslice.corpus.ratings import collect, label_table, make_absolute
 from thinslice.corpus.unrated import Paths
 from thinslice.errors import InputError
 from thinslice.files import Place
-from thinslice.reports.summaries import Reliability, reliabilities
+from thinslice.reports.summaries import Reliabilities, summarise_ratings
 
 
-class Scored(TypedDict):
-    rows: int
-    clips: int
-    raters: int
-    traits: dict[str, Reliability]
-    notes: list[str]
+class Scored(Reliabilities):
     out: str | None
     table: NotRequired[list[dict[str, str | float]]]  # unless it was saved
 
 
-def score(
-    answers: Paths, *, questionnaire: str | Sequence[str], out: Place | None = None, reversed: str | None = None
-) -> Scored:
-    """Make a row for each clip and rater, with each trait from 0 to 1, and say how reliable the traits are.
+def score(answers: Paths, *, out: Place | None = None, **table: Unpack[TableOptions]) -> Scored:
+    """Make labels from 0 to 1 of a questionnaire's answers or of comparisons, and say how reliable they are.
 
     Args:
         answers: A table, a DataFrame or a folder of tables, or several of these.
-        questionnaire: bfi10, bfi44, ipip50, hexaco60 or a YAML key, or several.
-        out: Where to save the table, as .csv, .tsv, .xlsx or .parquet.
-        reversed: Whether the reverse-keyed items are `raw` or `recoded`. By default the answers must show it.
+        out: Where to save the labels, as .csv, .tsv, .xlsx or .parquet.
+        table: How to read them: `questionnaire`, `columns`, `scale` and the other `TableOptions`.
     """
-    names = [name.strip() for name in (questionnaire.split(",") if isinstance(questionnaire, str) else questionnaire)]
-    if reversed not in (None, "raw", "recoded"):
-        raise InputError(f"`reversed` must be raw or recoded, not '{reversed}'.")
-    read = read_answers(as_sources(answers), names, None if reversed is None else reversed == "recoded")
-    clips, raters = (len({row[column] for row in read.rows if row.get(column)}) for column in ("file", "rater"))
-    result = Scored(
-        rows=len(read.rows), clips=clips, raters=raters, traits=reliabilities(read), notes=read.notes, out=None
-    )
+    codebook = Codebook.of(**table)
+    found = collect(as_sources(answers), codebook)
+    if not (found.answers or found.comparisons):
+        raise InputError(
+            "Name the questionnaire that these rows answer with --questionnaire, or the two clips that each compares "
+            "with --columns first=TITLE,second=TITLE. A table that holds labels needs no `score`: `check` it."
+        )
+    for sheet in found.sheets:
+        make_absolute(sheet, found.finder)
+    result = Scored(**summarise_ratings(found), out=None)
     if not out:
-        return {**result, "table": read.table("")}
+        return {**result, "table": label_table(found.sheets, "")}
     from pandas import DataFrame
 
-    check_destination(target := files.absolute(out), read.sources)
-    write_table(target, DataFrame(read.table(target)))
+    inputs = found.sources + ([] if codebook.people is None else [place_of(codebook.people)])
+    check_destination(target := files.absolute(out), inputs)
+    write_table(target, DataFrame(label_table(found.sheets, target)))
     return {**result, "out": target}

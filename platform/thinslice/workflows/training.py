@@ -3,14 +3,15 @@
 import os
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
 from thinslice.cluster import executor
 from thinslice.config.reading import as_changes
 from thinslice.config.recipe import Recipe, load_recipe
 from thinslice.corpus.clips import Corpus
+from thinslice.corpus.codebook import TableOptions
 from thinslice.corpus.grids import TableSource
-from thinslice.corpus.reading import Scale, read_corpus
+from thinslice.corpus.reading import read_corpus
 from thinslice.files import Place
 from thinslice.models.device import limited_to
 from thinslice.progress import say, stage
@@ -39,8 +40,7 @@ def train(
     folds: int | None = None,
     name: str | None = None,
     home: Place | None = None,
-    traits: Sequence[str] = (),
-    scale: Scale | None = None,
+    **table: Unpack[TableOptions],
 ) -> Trained:
     """Train a recipe on a corpus, test it on held-out people, and register the model.
 
@@ -51,11 +51,10 @@ def train(
         folds: Cross-validate first; 0 for one held-out split. By default as the recipe says.
         name: Of the registered model. By default the corpus's.
         home: For features, runs and models. By default THINSLICE_HOME, or the user's data folder.
-        traits: Label columns beyond the Big Five, `hexaco_*` and `interview`.
-        scale: The lowest and highest label, if those are not 0 and 1.
+        table: How to read the corpus: `columns`, `traits`, `scale`, `people` and the other `TableOptions`.
     """
     recipe = load_recipe(os.fspath(config), {**as_changes(set), **({} if folds is None else {"folds": folds})})
-    clips, place = read_corpus(corpus, traits, scale), Home.at(home)
+    clips, place = read_corpus(corpus, **table), Home.at(home)
     planning.check_trainable(clips, recipe)
     name = planning.model_name(name, clips)
     check_access(place, name)

@@ -1,13 +1,14 @@
 """`tune`: search among the training people, then test the winner on others and register it."""
 
 import os
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Unpack
 
 from thinslice.cluster import executor
 from thinslice.config.sweep import load_sweep
+from thinslice.corpus.codebook import TableOptions
 from thinslice.corpus.grids import TableSource
-from thinslice.corpus.reading import Scale, read_corpus
+from thinslice.corpus.reading import read_corpus
 from thinslice.files import Place
 from thinslice.models.device import limited_to
 from thinslice.registry.access import check_access
@@ -30,8 +31,7 @@ def tune(
     set: Mapping[str, Any] | None = None,
     name: str | None = None,
     home: Place | None = None,
-    traits: Sequence[str] = (),
-    scale: Scale | None = None,
+    **table: Unpack[TableOptions],
 ) -> Tuned:
     """Run a sweep and register its winner.
 
@@ -41,10 +41,9 @@ def tune(
         set: Values of the sweep or its recipe to change, such as `{"trials": 20}`.
         name: Of the registered model. By default the corpus's.
         home: For features, runs and models. By default THINSLICE_HOME, or the user's data folder.
-        traits: Label columns beyond the Big Five, `hexaco_*` and `interview`.
-        scale: The lowest and highest label, if those are not 0 and 1.
+        table: How to read the corpus: `columns`, `traits`, `scale`, `people` and the other `TableOptions`.
     """
-    sweep, place, clips = load_sweep(os.fspath(config), set), Home.at(home), read_corpus(corpus, traits, scale)
+    sweep, place, clips = load_sweep(os.fspath(config), set), Home.at(home), read_corpus(corpus, **table)
     planning.check_trainable(clips, *sweep.sample_recipes())
     sweep = sweep.for_modalities(planning.modalities_for(clips, *sweep.sample_recipes()))
     name, recipes = planning.model_name(name, clips), distinct_features(sweep)
