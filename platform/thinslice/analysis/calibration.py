@@ -1,4 +1,4 @@
-"""Calibration on held-out people: conformal intervals, and a linear map to the raters' correlations."""
+"""Calibration on held-out people: conformal intervals, probabilities, and a linear map to the raters' correlations."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from thinslice.analysis.binary import platt_scaling
 from thinslice.analysis.metrics import correlations
 
 COVERAGE = 0.9
@@ -31,15 +32,18 @@ class Calibration:
     lengths: tuple[float, ...] = ()
     widening: tuple[tuple[float, ...], ...] = ()
     human_widening: tuple[tuple[float, ...], ...] = ()
+    # For each yes-or-no trait: its position, and the slope and intercept that turn its score into log odds.
+    logistic: tuple[tuple[int, float, float], ...] = ()
 
     def apply(self, scores: np.ndarray, human: bool = False, seconds: Any = 0.0) -> tuple[np.ndarray, ...]:
-        """The scores, and the ends of their intervals.
+        """The scores, and the ends of their intervals. A yes-or-no trait gets a probability, and no interval.
 
         Args:
             scores: Of one clip, (traits,), or of several, (clips, traits).
             human: Give them the raters' correlations.
             seconds: The length of the clip, or of each; 0 if it is not known.
         """
+        probabilities = {trait: 0.5 + np.tanh((a * scores[..., trait] + b) / 2) / 2 for trait, a, b in self.logistic}
         if human := human and bool(self.matrix):
             scores = (scores @ np.array(self.matrix) + self.shift).clip(0, 1)
         radius = np.array(self.human_radius if human else self.radius, float)
@@ -48,6 +52,9 @@ class Calibration:
             by_trait = np.array(self.human_widening if human else self.widening)[::-1].T
             added = np.stack([np.interp(inverse, known, own) for own in by_trait], axis=-1)
             radius = np.sqrt(radius**2 + np.where(self.is_too_brief(seconds)[..., None], np.nan, added))
+        scores = scores.copy()
+        for trait, probability in probabilities.items():
+            scores[..., trait], radius[..., trait] = probability, np.nan
         return scores, (scores - radius).clip(0, 1), (scores + radius).clip(0, 1)
 
     def is_too_brief(self, seconds: Any) -> np.ndarray:
@@ -86,26 +93,35 @@ class Fold:
     people: np.ndarray
 
 
-def calibrate(folds: Sequence[Fold], seen: np.ndarray, reference: np.ndarray) -> Calibration:
+def calibrate(
+    folds: Sequence[Fold], seen: np.ndarray, reference: np.ndarray, binary: Sequence[int] = ()
+) -> Calibration:
     """Calibrate a model on the held-out people of some folds, which may be its own or those of models like it.
 
     Args:
         folds: The held-out scores.
         seen: This model's scores of the clips that it learnt from.
         reference: The labels whose correlations are to be matched.
+        binary: The positions of the yes-or-no traits.
     """
     scores, labels, people = (
         np.concatenate([getattr(one, part) for one in folds]) for part in ("scores", "labels", "people")
     )
     radius, count = conformal_radius(scores, labels, people), len(set(people))
+    logistic = tuple(
+        (trait, *platt_scaling(scores[known, trait], labels[known, trait]))
+        for trait in binary
+        for known in [~np.isnan(scores + labels)[:, trait]]
+        if radius[trait] is not None
+    )
     if min(count, len(seen), *(len(fold.seen) for fold in folds)) < FEWEST_PEOPLE or scores.shape[1] < 2:
-        return Calibration(radius)
+        return Calibration(radius, logistic=logistic)
     drift, target = _drift(folds, count), correlations(reference)
     maps = (correlation_map(fold.seen, drift, target) for fold in folds)
     mapped = np.concatenate([fold.scores @ matrix + shift for fold, (matrix, shift) in zip(folds, maps, strict=True)])
     matrix, shift = correlation_map(seen, drift, target)
     human = conformal_radius(mapped.clip(0, 1), labels, people)
-    return Calibration(radius, tuple(map(tuple, matrix.tolist())), tuple(shift.tolist()), human)
+    return Calibration(radius, tuple(map(tuple, matrix.tolist())), tuple(shift.tolist()), human, logistic=logistic)
 
 
 def conformal_radius(scores: np.ndarray, labels: np.ndarray, people: np.ndarray) -> tuple[float | None, ...]:

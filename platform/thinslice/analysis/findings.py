@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from thinslice.analysis.binary import classification
 from thinslice.analysis.groups import Disparity, disparities
 from thinslice.analysis.heldout import HeldOut, set_name
 from thinslice.analysis.metrics import Estimate, average, correlation_gap, estimate, mean_r, with_mean
@@ -46,6 +47,7 @@ class Findings:
     gap: Gap | None
     human_gap: Gap | None
     disparities: list[Disparity]
+    classes: dict[str, Metrics]  # of each yes-or-no trait, by its column
 
 
 def findings_of(held: HeldOut) -> Findings:
@@ -64,6 +66,13 @@ def findings_of(held: HeldOut) -> Findings:
         if (human := held.human_scores) is None
         else Gap(correlation_gap(human, labels), mean_r(human, labels)),
         disparities=disparities(held),
+        classes={
+            held.corpus.traits[t].column: classification(
+                held.scores[:, t], held.calibrated[:, t], labels[:, t], held.means[:, t], held.corpus.people
+            )
+            for t in held.binary
+            if not np.isnan(labels[:, t]).all()
+        },
     )
 
 

@@ -48,9 +48,19 @@ class HeldOut:
         return self.by_set[max(self.by_set, key=len)]
 
     @property
+    def binary(self) -> list[int]:
+        """The positions of the yes-or-no traits."""
+        return [position for position, trait in enumerate(self.corpus.traits) if trait.binary]
+
+    @property
+    def calibrated(self) -> np.ndarray:
+        """The scores as `predict` gives them, with probabilities for the yes-or-no traits."""
+        return self.scores if self.plain is None else np.where(np.isnan(self.plain[0]), self.scores, self.plain[0])
+
+    @property
     def human_scores(self) -> np.ndarray | None:
         """With the raters' correlations, if enough people were held out to fit those."""
-        return None if self.human is None or np.allclose(self.human[0], self.scores) else self.human[0]
+        return None if self.human is None or np.allclose(self.human[0], self.calibrated) else self.human[0]
 
     @property
     def clean(self) -> np.ndarray:
@@ -76,7 +86,7 @@ class HeldOut:
                 )
                 for number, own in enumerate(self.seen)
             ]
-            found[name] = calibrate(folds, seen.get(name, scores[rows]), reference)
+            found[name] = calibrate(folds, seen.get(name, scores[rows]), reference, self.binary)
         return found
 
     def apply(self, calibrations: dict[str, Calibration], rows: np.ndarray | bool = True, seconds: Any = 0.0) -> None:

@@ -1,5 +1,6 @@
 """Metrics for each trait, with intervals from resampling people. Scores and labels run from 0 to 1; NaN is missing."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -95,6 +96,22 @@ def with_mean(values: np.ndarray) -> np.ndarray:
     return np.concatenate([values, average(values)[..., None]], axis=-1)
 
 
+def draws(people: int, resamples: int = RESAMPLES) -> Iterator[np.ndarray]:
+    """How often each of so many `people` is in each resample. They are the same each time, so figures are paired."""
+    random = np.random.default_rng(0)
+    return (np.bincount(random.integers(people, size=people), minlength=people) for _ in range(resamples))
+
+
+def bootstrap(figures: Callable[[np.ndarray], np.ndarray], people: np.ndarray, resamples: int = RESAMPLES) -> Estimate:
+    """A cluster bootstrap over the clips' `people`. `figures` gives a vector from a weight for each clip."""
+    names, owners = np.unique(people, return_inverse=True)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        value = figures(np.ones(len(people)))
+        if len(names) < FEWEST_PEOPLE:
+            return Estimate(value, np.full((resamples, len(value)), np.nan))
+        return Estimate(value, np.stack([figures(draw[owners]) for draw in draws(len(names), resamples)]))
+
+
 def estimate(
     scores: np.ndarray, labels: np.ndarray, people: np.ndarray, thresholds: np.ndarray | float = 0.5
 ) -> dict[str, Estimate]:
@@ -103,10 +120,8 @@ def estimate(
     terms, count = _terms(scores, labels, thresholds), owners.max() + 1
     sums = np.zeros((count, *terms.shape[1:]))
     np.add.at(sums, owners, terms)
-    random = np.random.default_rng(0)
-    draws = (np.bincount(random.integers(count, size=count), minlength=count) for _ in range(RESAMPLES))
     flat = sums.reshape(count, -1)
-    resampled = _metrics(np.stack([draw @ flat for draw in draws]).reshape(-1, *terms.shape[1:]))
+    resampled = _metrics(np.stack([draw @ flat for draw in draws(count)]).reshape(-1, *terms.shape[1:]))
     if count < FEWEST_PEOPLE:
         resampled = {name: np.full_like(values, np.nan) for name, values in resampled.items()}
     return {

@@ -86,7 +86,11 @@ def write_report(folder: str, table: HeldOut, context: Context) -> Figures:
     return Figures(
         verdict=words,
         mean_r=found.model["r"].at().value,
-        metrics={row.pop("trait"): row for row in tables["metrics"].to_dict("records")},
+        metrics={
+            row.pop("trait"): row | {name: own[name].at().value for name in own if name not in row}
+            for row in tables["metrics"].to_dict("records")
+            for own in [found.classes.get(row["trait"], {})]
+        },
         human_correlation_gap=found.human_gap.gap if found.human_gap else None,
         report=f"{folder}/report.html",
     )

@@ -35,6 +35,7 @@ def tables_of(held: HeldOut, found: Findings) -> dict[str, DataFrame]:
     gaps = {"as they are": found.gap, "with --human-correlations": found.human_gap}
     tables = {
         "metrics": traits.assign(clips=counts).join(_columns({name: found.model[name] for name in METRICS})),
+        "yes_or_no": _means("trait", found.classes),
         "baselines": _baselines(traits, found),
         "raters": _raters(traits, found),
         "leaks": _leaks(held, found),
@@ -88,7 +89,7 @@ def _intervals(traits: DataFrame, held: HeldOut, found: Findings) -> DataFrame:
 def predictions(held: HeldOut) -> DataFrame:
     clips, ends = held.corpus.clips, held.plain[1:] if held.plain else [np.nan * held.scores] * 2
     columns = {"file": [clip.name for clip in clips], "person": [clip.person for clip in clips], "clip": held.ids}
-    by_trait = np.stack([held.scores, *ends, held.corpus.labels]).transpose(2, 0, 1)
+    by_trait = np.stack([held.calibrated, *ends, held.corpus.labels]).transpose(2, 0, 1)
     for trait, values in zip(held.corpus.traits, by_trait, strict=True):
         columns |= dict(zip([*trait.score_columns, f"{trait.column}_rated"], trait.on_scale(values), strict=True))
     leaks = ["; ".join(kind for kind, mask in held.leaks.items() if mask[position]) for position in range(len(clips))]

@@ -31,7 +31,7 @@ def _compared(first: Estimate, second: Estimate) -> str:
 
 
 def verdict(held: HeldOut, found: Findings) -> list[str]:
-    return [*_strength(held, found), *_leaks(held, found), *_rivals(held, found), *_bias(found)]
+    return [*_strength(held, found), *_classes(found), *_leaks(held, found), *_rivals(held, found), *_bias(found)]
 
 
 def _strength(held: HeldOut, found: Findings) -> Iterator[str]:
@@ -51,6 +51,16 @@ def _strength(held: HeldOut, found: Findings) -> Iterator[str]:
         if icc < UNRELIABLE
     ]:
         yield f"The raters agree so little that these labels are mostly noise: {some(noisy)}."
+
+
+def _classes(found: Findings) -> Iterator[str]:
+    for trait, own in found.classes.items():
+        ours, majority = own["accuracy"], own["majority's accuracy"]
+        yield (
+            f"On {trait}, yes or no, its AUC is {figure(own['AUC'].at())} and its balanced accuracy "
+            f"{own['balanced accuracy'].value[0]:.2f}. Its accuracy of {ours.value[0]:.2f} is "
+            f"{_compared(ours, majority)} the {majority.value[0]:.2f} of always giving the commoner answer."
+        )
 
 
 def _leaks(held: HeldOut, found: Findings) -> Iterator[str]:
