@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import secrets
 import shutil
 import signal
@@ -99,7 +100,9 @@ class Cluster:
 
     def assert_every_clip_once(self, home):
         shards = (
-            key for key in self.keys(f"{home}/features", ".parquet") if "/voices-" not in key and "/copies-" not in key
+            key
+            for key in self.keys(f"{home}/features", ".parquet")
+            if not re.search("/(voices|voice_cues|copies)-", key)
         )
         keys = pandas.concat(pandas.read_parquet(io.BytesIO(self.read(key))) for key in shards)["key"]
         assert len(keys) == keys.nunique() == CLIPS

@@ -21,12 +21,14 @@ TOLERANCE = 1.05  # a clip that is so many times as long as its windows together
 FEW_WINDOWS = 8
 FRAME_PAIR = 640  # samples. Each half of a window has a whole number of the encoder's frames.
 SECONDS_A_BATCH = 20
+MOMENT, MOST_MOMENTS = RATE // 2, 2000  # of a course: samples in each, unless that makes more
 
 
 class _Moments(NamedTuple):
     steps: "Tensor"  # the mean of each half of a window: (halves, layers, width)
     mean: "Tensor"  # (layers, width)
     std: "Tensor"
+    course: "Tensor | None"  # the mean and the mean square of short stretches: (windows, stretches, 2, layers, width)
 
 
 @validated
@@ -64,14 +66,21 @@ class AudioStates(Extractor):
         sound, (starts, size) = recording.sound, self.placed(recording.sound.samples)
         key = self.encoder, self.states, size, *starts
         if key not in recording.encoded:
-            recording.encoded[key] = self._moments(sound, starts, size)
-        steps, mean, std = recording.encoded[key]
+            recording.encoded[key] = self._moments(sound, starts, size, recording.keeps_course)
+        steps, mean, std, course = recording.encoded[key]
         has_units = self.states == "units" and sources.family(self.encoder) == "whisper"
         layers = slice(self.depth + (not has_units) if self.depth else None)  # outputs start with the layers' input
         summary = [mean[layers], std[layers][:: self.std_every]] if self.std_every else [mean[layers]]
         halves = (np.add.outer(starts, [0, size // 2]) % sound.samples).ravel()
         times = sound.times(halves, halves + size // 2)
         frozen.fill(row, frozen.across_layers(steps[:, layers]), times, summary, self.max_steps)
+        if course is not None:
+            middles = (np.add.outer(starts, (np.arange(course.shape[1]) + 0.5) * size / course.shape[1])).astype(int)
+            means, squares = course.flatten(0, 1)[:, :, layers].unbind(1)
+            spreads = (squares - 2 * mean[layers] * means) / (2 * std[layers]).clamp(min=1e-6)  # d std, to first order
+            parts = [means, spreads[:, :: self.std_every]] if self.std_every else [means]
+            samples = middles.ravel() % sound.samples
+            row.course = frozen.course(sound.times(samples, samples + 1)[:, 0], parts)
 
     def placed(self, samples: int) -> tuple[list[int], int]:
         """The first sample of each window over so many `samples`, and the windows' size."""
@@ -92,17 +101,24 @@ class AudioStates(Extractor):
         count = math.ceil(samples / size - (TOLERANCE - 1))
         return np.linspace(0, max(0, samples - size), max(1, count)).astype(int).tolist(), size
 
-    def _moments(self, sound: Sound, starts: list[int], size: int) -> _Moments:
+    def _moments(self, sound: Sound, starts: list[int], size: int, with_course: bool) -> _Moments:
         import torch
 
         from thinslice.features import frozen
 
         encoder, steps, squares = frozen.audio_encoder(self.encoder), [], torch.zeros(())
+        course, stretches = [], max(1, round(size / max(MOMENT, size * len(starts) / MOST_MOMENTS)))
         for batch in frozen.batches(starts, on_cpu=max(1, SECONDS_A_BATCH * RATE // size)):
             windows = torch.from_numpy(np.stack([sound.looped(start, size) for start in batch]))
             layers = frozen.run(encoder, windows, self.depth, self.states == "units")
             halves = [layer.float().unflatten(1, (2, -1)).flatten(0, 1) for layer in layers]  # (halves, frames, width)
             steps.append(torch.stack([states.mean(1) for states in halves], dim=1))
             squares = squares + torch.stack([states.square().mean(1).double().sum(0) for states in halves])
+            if with_course:
+                parts = (
+                    torch.stack(layers, dim=2).float().tensor_split(stretches, 1)
+                )  # (windows, frames, layers, width)
+                course.append(torch.stack([torch.stack([own.mean(1), own.square().mean(1)], 1) for own in parts], 1))
         mean = sum(part.double().sum(0) for part in steps) / torch.tensor(2 * len(starts))
-        return _Moments(torch.cat(steps), mean, (squares / (2 * len(starts)) - mean.square()).clamp(min=0).sqrt())
+        std = (squares / (2 * len(starts)) - mean.square()).clamp(min=0).sqrt()
+        return _Moments(torch.cat(steps), mean, std, torch.cat(course) if with_course else None)

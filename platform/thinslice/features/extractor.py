@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field
@@ -14,6 +14,13 @@ from thinslice.corpus.clips import Clip
 from thinslice.media.recording import SHORTEST, Recording, View
 from thinslice.models.sources import Source
 from thinslice.notes import UNDECIDED, Code, Note, worded
+
+
+class Course(NamedTuple):
+    """A summary, moment by moment."""
+
+    times: np.ndarray  # (moments,), in the recording
+    deviations: np.ndarray  # (moments, summary): to first order, what each adds to the summary
 
 
 @dataclass
@@ -31,6 +38,7 @@ class Row:
     times: np.ndarray | None = None  # (steps, 2): where in the recording each step, image or word starts and ends
     sound_hash: str = ""  # of the samples that an audio feature was made from
     speaks_at: float | None = None  # a time at which the person who was taken speaks
+    course: Course | None = None  # made on request, and never stored
 
     @property
     def size(self) -> int:

@@ -15,8 +15,6 @@ from thinslice.models.sources import Source
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from thinslice.models.image_encoder import ImageEncoder
-
 FACE = View(1.4, 0.0, 128)
 VIEWS = {"head": View(1.4, 0.0, 112, 512), "body": View(2.8, 0.14, 168, 512)}
 STATISTICS = ("class", "mean", "std")  # as `ImageEncoder` gives them
@@ -85,28 +83,42 @@ class FaceStates(Extractor):
 
         from thinslice.features import frozen
 
-        most, steps, summaries = min(MOST_PICTURES, max(FEWEST_PICTURES, round(row.seconds) | 1)), [], []
+        steps, summaries = [], []
         for view in self.crops:
-            crops, encoder = evenly(recording.crops[view], most), frozen.image_encoder(self.encoder, view.pixels)
-            if (self.encoder, view) not in recording.encoded:
-                recording.encoded[self.encoder, view] = self._states(encoder, crops)
-            states = recording.encoded[self.encoder, view]
+            states, encoder = self.states(row, recording, view), frozen.image_encoder(self.encoder, view.pixels)
             last, stride = states.shape[1] - 1, self.layer_stride or math.ceil(states.shape[1] / self.layers_read)
             states = states[:, sorted(range(last, -1, -stride)[: self.layers_read])]
             pooling = self.pooling or ("class" if encoder.has_class_token else "mean",)
             steps.append(frozen.across_layers(states[:, :, :2].flatten(1, 2)))
-            summaries.append(states.mean(0)[:, list(map(STATISTICS.index, pooling))])
-        frozen.fill(row, torch.cat(steps, dim=1), _times(crops), summaries, self.max_steps)
+            summaries.append(states[:, :, list(map(STATISTICS.index, pooling))])
+        times = _times(self.pictures(row, recording, view))
+        frozen.fill(row, torch.cat(steps, dim=1), times, [own.mean(0) for own in summaries], self.max_steps)
         row.images = [crop.jpeg for crop in evenly(recording.crops[self.crops[0]], THUMBNAILS)]
+        if recording.keeps_course:
+            row.course = frozen.course(times.mean(1), summaries)
 
-    def _states(self, encoder: "ImageEncoder", crops: list[Crop]) -> "Tensor":  # (pictures, layers, statistics, width)
-        import cv2
+    def pictures(self, row: Row, recording: Recording, view: View) -> list[Crop]:
+        return evenly(recording.crops[view], min(MOST_PICTURES, max(FEWEST_PICTURES, round(row.seconds) | 1)))
+
+    def states(self, row: Row, recording: Recording, view: View) -> "Tensor":  # (pictures, layers, statistics, width)
         import torch
 
         from thinslice.features import frozen
 
-        parts, last = [], int(self.layers_needed) if self.layer_stride else 0
-        for batch in frozen.batches(crops, on_cpu=8):
-            pictures = [cv2.imdecode(np.frombuffer(one.jpeg, np.uint8), cv2.IMREAD_COLOR_RGB) for one in batch]
-            parts.append(torch.stack(frozen.run(encoder, torch.from_numpy(np.stack(pictures)), last), dim=1))
-        return torch.cat(parts).float()
+        if (self.encoder, view) not in recording.encoded:
+            encoder, parts = frozen.image_encoder(self.encoder, view.pixels), []
+            for batch in frozen.batches(self.pictures(row, recording, view), on_cpu=8):
+                pictures = torch.from_numpy(np.stack(list(map(decoded, batch))))
+                parts.append(
+                    torch.stack(
+                        frozen.run(encoder, pictures, int(self.layers_needed) if self.layer_stride else 0), dim=1
+                    )
+                )
+            recording.encoded[self.encoder, view] = torch.cat(parts).float()
+        return recording.encoded[self.encoder, view]
+
+
+def decoded(crop: Crop) -> np.ndarray:  # RGB
+    import cv2
+
+    return cv2.imdecode(np.frombuffer(crop.jpeg, np.uint8), cv2.IMREAD_COLOR_RGB)

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from thinslice.features.extractor import Row
+from thinslice.features.extractor import Course, Row
 from thinslice.features.whisper import Transcriber
 from thinslice.models import hub
 from thinslice.models.hardware import any_length_attention, best_device, has_fast_bf16
@@ -80,3 +80,9 @@ def fill(row: Row, steps: Tensor, times: np.ndarray | None, summaries: list[Tens
             times = ends.numpy() * [-1, 1]
     row.values, row.times = steps.half().cpu().numpy(), times
     row.summary = torch.cat([part.flatten() for part in summaries]).float().cpu().numpy()
+
+
+def course(times: np.ndarray, parts: list[Tensor]) -> Course:
+    """Of a summary that is the mean of these `parts`, each (moments, ...), over the moments at some `times`."""
+    values = torch.cat([part.flatten(1).float() for part in parts], dim=1)
+    return Course(times, (values - values.mean(0)).cpu().numpy())

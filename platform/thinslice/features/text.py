@@ -66,15 +66,22 @@ class TextStates(Extractor):
         length = max(1, round(len(tokens) * self.window_seconds / row.seconds)) if timed else len(tokens)
         windows = hub.looped(torch.arange(len(tokens)), min(hub.TEXT_CHUNK, length))
         steps, spans, total = [], [], torch.zeros(())
+        by_token = None
         for positions in frozen.batches(windows, on_cpu=4):
             layers = frozen.run(encoder, tokens[positions])
             read = layers[:: -math.ceil(len(layers) / self.layers_read)]
             states = torch.stack(read, dim=2).flatten(0, 1).float()  # (tokens, layers, width)
             total = total + states.sum(0)
             steps.append(frozen.across_layers(torch.stack([some.mean(0) for some in states.split(TOKENS_A_STEP)])))
+            if recording.keeps_course:
+                by_token = torch.zeros(len(tokens), states[0].numel()) if by_token is None else by_token
+                by_token.index_add_(0, positions.flatten(), states.flatten(1).cpu())
             spans += [some[[0, -1]].tolist() for some in positions.flatten().split(TOKENS_A_STEP)]
-        times = None if row.times is None else _token_times(np.array(spans) / len(tokens), row.times)
+        times = None if (words := row.times) is None else _token_times(np.array(spans) / len(tokens), words)
         frozen.fill(row, torch.cat(steps), times, [total / windows.numel()], self.max_steps)
+        if by_token is not None and words is not None:
+            means = by_token / windows.flatten().bincount(minlength=len(tokens)).clamp(min=1)[:, None]
+            row.course = frozen.course(words[np.arange(len(tokens)) * len(words) // len(tokens)].mean(1), [means])
         row.text = ""
 
 

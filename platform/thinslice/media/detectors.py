@@ -19,6 +19,9 @@ class Detector(Protocol):
     def confidence(self, picture: np.ndarray) -> float:
         """Of the clearest face: 0 without one, and 1 or more at a level that only upright faces reach."""
 
+    def turn(self, picture: np.ndarray) -> float:
+        """How far the middle face's nose lies from midway between its eyes, in eye distances; NaN if unknown."""
+
 
 @cache
 def load_detector(weights: bytes) -> Detector:
@@ -49,6 +52,13 @@ class _YuNet:
     def confidence(self, picture: np.ndarray) -> float:
         score = max((box[-1] for box in self._boxes(picture)), default=self.THRESHOLD)
         return (score - self.THRESHOLD) / (self.UPRIGHT - self.THRESHOLD)
+
+    def turn(self, picture: np.ndarray) -> float:
+        if not (boxes := self._boxes(picture)):
+            return math.nan
+        box = min(boxes, key=lambda box: abs(box[0] + box[2] / 2 - picture.shape[1] / 2))
+        right, left, nose = np.reshape(box[4:10], (3, 2))
+        return float((nose - (left + right) / 2) @ (left - right) / max(np.square(left - right).sum(), 1))
 
 
 class _Cascade:
@@ -85,3 +95,6 @@ class _Cascade:
         grey = cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY)
         counts = self.cascade.detectMultiScale2(grey, self.STEP, self.NEIGHBOURS, 0, (self.SMALLEST,) * 2)[1]
         return max(counts, default=0) / self.UPRIGHT
+
+    def turn(self, picture: np.ndarray) -> float:
+        return math.nan

@@ -144,4 +144,4 @@ class FaceTracker:
         if sum(track.seen for track in moving) > 0.25 * max((track.seen for track in tracks), default=0):
             tracks = moving
         large = (track for track in tracks if track.size >= SMALLEST_RIVAL * tracks[0].size)
-        return [FaceTrack(np.array(track.path), track.crops) for track in large]
+        return [FaceTrack(np.array(track.path), track.crops, self.shape[0] / self.shape[1]) for track in large]

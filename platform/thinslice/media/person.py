@@ -40,6 +40,7 @@ def _name(people: People, voice: int, clip: Clip) -> None:
     audio, video = people.audio, people.video
     audio.speaks_at = video.speaks_at = people.speaks_at(voice)
     video.video.seconds = min(video.video.seconds, max(1.0, seconds := seconds_of(people.voices[voice])))
+    audio.talking_share = seconds / sum(map(seconds_of, people.voices))
     if len(people.voices) > 1:
         time = audio.speaks_at if clip.speaks_at is None else clip.speaks_at
         note = Code.TOOK(people=len(people.voices), time=time, seconds=seconds)
@@ -52,7 +53,7 @@ def _keep_main_face(people: People) -> None:
     if len(faces := people.main_faces()) > 1:
         regions = map(edges_of, sorted(map(people.region, faces)))
         raise Undecided(Code.FACES_TOSS_UP(people=", ".join(f"face_region={region}" for region in regions)))
-    people.video.crops = faces[0].crops
+    people.video.crops, people.video.face = faces[0].crops, faces[0]._replace(crops={})
     if any(len(own.path) >= max(3, 0.1 * len(faces[0].path)) for own in people.beside(faces[0])):
         people.video.video.notes.append(Code.SECOND_FACE())
 
@@ -62,6 +63,7 @@ def _keep_face(people: People, voice: int, clip: Clip) -> None:
     if not isinstance(face, FaceTrack):
         video.video.problem = face
         return
+    video.face = face._replace(path=face.path[face.during(spans)], crops={})
     for view, crops in face.crops.items():
         speaking = within(np.array([crop.time for crop in crops]), spans)
         video.crops[view] = [crop for crop, kept in zip(crops, speaking, strict=True) if kept] or crops

@@ -35,6 +35,7 @@ class Crop(NamedTuple):
 class FaceTrack(NamedTuple):
     path: np.ndarray  # (pictures, 4): the time, the centre as shares of the picture, the size as a share of its width
     crops: dict[View, list[Crop]]
+    aspect: float = 1.0  # the picture's height over its width
 
     def during(self, spans: np.ndarray) -> np.ndarray:
         """Whether each of its pictures lies in these `spans` (stretches, 2) of time."""
@@ -132,6 +133,9 @@ class Recording:
     faces: list[FaceTrack] = field(default_factory=list)
     mouths: list[np.ndarray] = field(default_factory=list)  # for each path, (frames, 2): the time, and how it opened
     speaks_at: float | None = None  # a time at which the rated person speaks
+    talking_share: float = np.nan  # theirs, of all speech
+    face: FaceTrack | None = None  # theirs, while they speak, without its crops
+    keeps_course: bool = False  # so extractors give their rows a `course`
     encoded: dict[object, Any] = field(default_factory=dict)  # states that several extractors share
 
 

@@ -5,9 +5,12 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypedDict, TypeVar
 
+import numpy as np
+
 from thinslice import files
 from thinslice.corpus.clips import Clip, Corpus, identity
 from thinslice.errors import InputError
+from thinslice.features.cues import CUES, cue_extractors, cues_of
 from thinslice.features.extract import with_required
 from thinslice.features.extractor import Extractor, Row, clip_id, detector_of, row_key, why_unusable
 from thinslice.notes import Code
@@ -19,7 +22,7 @@ from thinslice.store.home import Home
 from thinslice.store.jobs import Finished, Indexes, Job, missing_work
 from thinslice.store.migration import folder_of
 from thinslice.store.people import Identified
-from thinslice.store.shards import read_index
+from thinslice.store.shards import fetch, read_index
 
 T = TypeVar("T")
 
@@ -38,6 +41,7 @@ class Item(NamedTuple):
     hashes: tuple[str, str]  # of its file, and of the file with its sound
     location: Location
     facts: dict[str, Row]  # its rows without their data, those with a problem included
+    cues: np.ndarray = np.full(len(CUES), np.nan)
 
     @property
     def seconds(self) -> float:
@@ -67,6 +71,12 @@ class Dataset:
     @property
     def locations(self) -> list[Location]:
         return [item.location for item in self.items]
+
+    @property
+    def cues(self) -> dict[str, np.ndarray]:
+        """Those that were measured on some clip; NaN on the others."""
+        columns = np.reshape([item.cues for item in self.items], (-1, len(CUES))).T
+        return {name: values for name, values in zip(CUES, columns, strict=True) if not np.isnan(values).all()}
 
     @property
     def modalities(self) -> list[set[str]]:
@@ -187,7 +197,7 @@ def make_dataset(
     hasher: Hasher,
     run_jobs: Callable[[Sequence[Job]], Iterable[Finished]],
 ) -> Dataset:
-    """Store the features that a corpus lacks.
+    """Store the features that a corpus lacks, and its cues.
 
     Args:
         corpus: The clips.
@@ -201,22 +211,29 @@ def make_dataset(
     if not corpus.has_copies:  # their rows are filed under the originals
         people.record(home, clips)
     files.delete_drafts(home.root)
-    indexes = read_indexes(home, extractors.values(), corpus.has_copies)
+    measures = [] if corpus.has_copies else cue_extractors(extractors.values())
+    indexes = read_indexes(home, [*extractors.values(), *measures], corpus.has_copies)
     if jobs := missing_work(home, clips, indexes):
         failures = [finished.failed for finished in run_jobs(jobs)]
-        indexes = read_indexes(home, extractors.values(), corpus.has_copies)
+        indexes = read_indexes(home, [*extractors.values(), *measures], corpus.has_copies)
         for extractor, entries in (pair for failed in failures for pair in failed.items()):
             indexes[extractor] |= entries
-    items = {}
+    items, wanted = {}, {key for own in clips for key in own.keys.values()}
+    stored = {
+        one: {key: entry for key, entry in indexes[one].items() if key in wanted and entry.shard} for one in measures
+    }
+    measured = {one: dict(fetch(entries)) for one, entries in stored.items()}
     for position, own in enumerate(clips):
         rows = {name: (key := own.keys[one.modality], indexes[one][key]) for name, one in extractors.items()}
         facts = {name: entry.facts for name, (_, entry) in rows.items()}
         if reason := why_unusable(facts):
             rejects.append(_reject(own.clip, reason, own.id))
         else:
-            items[position] = Item(
-                own.id, own.hashes, {name: rows[name] for name in rows if not facts[name].problem}, facts
+            cues = cues_of(
+                own.clip, ((one, found.get(own.keys[one.modality], Row())) for one, found in measured.items())
             )
+            location = {name: rows[name] for name in rows if not facts[name].problem}
+            items[position] = Item(own.id, own.hashes, location, facts, cues)
     rejects.sort(key=lambda reject: order[reject["file"]])
     computed = sum(len(job.orders) for job in jobs)
     return Dataset(corpus.take(list(items)), list(items.values()), extractors, rejects, computed)
