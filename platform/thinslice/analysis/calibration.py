@@ -57,6 +57,14 @@ class Calibration:
             scores[..., trait], radius[..., trait] = probability, np.nan
         return scores, (scores - radius).clip(0, 1), (scores + radius).clip(0, 1)
 
+    def slopes(self, scores: np.ndarray, human: bool = False) -> np.ndarray:
+        """The Jacobian of `apply` at one clip's `scores`, without its clipping: (traits, traits)."""
+        slopes = np.array(self.matrix) if human and self.matrix else np.eye(len(scores))
+        for trait, slope, _ in self.logistic:
+            probability, slopes[:, trait] = self.apply(scores)[0][trait], 0
+            slopes[trait, trait] = slope * probability * (1 - probability)
+        return slopes
+
     def is_too_brief(self, seconds: Any) -> np.ndarray:
         """Whether clips of so many `seconds` are shorter than any on which the error was measured."""
         shortest = min(0.9 * self.lengths[0], SHORT * self.lengths[-1]) if self.lengths else 0

@@ -8,8 +8,10 @@ import numpy as np
 
 from thinslice.analysis.binary import classification
 from thinslice.analysis.groups import Disparity, disparities
-from thinslice.analysis.heldout import HeldOut, set_name
+from thinslice.analysis.heldout import HeldOut, Intervals, set_name
+from thinslice.analysis.lens import Confound, Lens, Pair, confounds, lens, self_and_other
 from thinslice.analysis.metrics import Estimate, average, correlation_gap, estimate, mean_r, with_mean
+from thinslice.analysis.projections import Curve, against_people, against_raters
 from thinslice.analysis.reliability import FEWEST_CLIPS, icc, mean_ratings, stack_ratings
 
 Metrics = dict[str, Estimate]
@@ -34,6 +36,13 @@ class Gap(NamedTuple):
     r: float
 
 
+class Slice(NamedTuple):
+    clips: int  # that got a score
+    r: Estimate
+    loss: Estimate  # against the same clips, whole
+    coverage: float
+
+
 @dataclass(frozen=True)
 class Findings:
     model: Metrics
@@ -48,6 +57,12 @@ class Findings:
     human_gap: Gap | None
     disparities: list[Disparity]
     classes: dict[str, Metrics]  # of each yes-or-no trait, by its column
+    lens: Lens | None
+    confounds: dict[tuple[str, str], Confound]  # by column and trait
+    self_reports: dict[str, Pair]  # by trait
+    people_curve: Curve | None
+    rater_curves: tuple[Curve, Curve] | None  # of reliability, and of r
+    slices: dict[float, Slice]  # by seconds
 
 
 def findings_of(held: HeldOut) -> Findings:
@@ -60,12 +75,18 @@ def findings_of(held: HeldOut) -> Findings:
         without_leaks=_estimate(held, held.scores, held.clean) if held.clean.any() and not held.clean.all() else None,
         leaks={kind: _estimate(held, held.scores, clips) for kind, clips in held.leaks.items() if clips.any()},
         modalities=_modalities(held),
-        coverage=_coverage(held),
+        coverage=_coverage(held, held.plain),
         gap=Gap(correlation_gap(held.scores, labels), mean_r(held.scores, labels)) if several else None,
         human_gap=None
         if (human := held.human_scores) is None
         else Gap(correlation_gap(human, labels), mean_r(human, labels)),
         disparities=disparities(held),
+        lens=lens(held),
+        confounds=confounds(held),
+        self_reports=self_and_other(held),
+        people_curve=against_people(held),
+        rater_curves=against_raters(held),
+        slices={seconds: _slice(held, own) for seconds, own in held.slices.items()},
         classes={
             held.corpus.traits[t].column: classification(
                 held.scores[:, t], held.calibrated[:, t], labels[:, t], held.means[:, t], held.corpus.people
@@ -109,8 +130,14 @@ def _modalities(held: HeldOut) -> dict[str, Contribution]:
     return {one: Contribution(r[one], r[everything] - r[set_name(set(modalities) - {one})]) for one in modalities}
 
 
-def _coverage(held: HeldOut) -> np.ndarray | None:
-    if held.plain is None or np.isnan(held.plain[1]).all():
+def _coverage(held: HeldOut, intervals: Intervals | None) -> np.ndarray | None:
+    if intervals is None or np.isnan(intervals[1]).all():
         return None
-    (_, low, high), labels = held.plain, np.where(held.clean[:, None], held.corpus.labels, np.nan)
+    (_, low, high), labels = intervals, np.where(held.clean[:, None], held.corpus.labels, np.nan)
     return with_mean(average(np.where(np.isnan(low + labels), np.nan, (low <= labels) & (labels <= high)), 0))
+
+
+def _slice(held: HeldOut, own: Intervals) -> Slice:
+    r, whole = (_estimate(held, scores + 0 * own[0])["r"] for scores in (own[0], held.calibrated))
+    coverage = _coverage(held, own)
+    return Slice(int((~np.isnan(own[0]).all(1)).sum()), r, r - whole, np.nan if coverage is None else coverage[-1])

@@ -42,6 +42,10 @@ class HeldOut:
     learnt_from_raters: bool = True  # so that the scores in `refitted` are not its own
     plain: Intervals | None = None
     human: Intervals | None = None  # with the raters' correlations
+    cues: dict[str, np.ndarray] = field(default_factory=dict)  # NaN where a clip lacks one
+    curve: list[np.ndarray] = field(default_factory=list)  # the probe's scores from shares of the training people
+    people_trained_on: float = 0.0  # by each fold's model, on average
+    slices: dict[float, Intervals] = field(default_factory=dict)  # of so many seconds from each clip
 
     @property
     def scores(self) -> np.ndarray:

@@ -1,12 +1,12 @@
 """Metrics for each trait, with intervals from resampling people. Scores and labels run from 0 to 1; NaN is missing."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-RESAMPLES = 2000
+RESAMPLES, BATCH = 2000, 100
 FEWEST_PEOPLE = 8  # resampling fewer gives intervals that are far too narrow
 METRICS = ("r", "concordance", "1-MAE", "accuracy", "F1")
 
@@ -49,16 +49,6 @@ def mean_r(scores: np.ndarray, labels: np.ndarray) -> float:
     return float(average(measure(scores, labels)["r"]))
 
 
-def partial_r(scores: np.ndarray, labels: np.ndarray, given: np.ndarray) -> np.ndarray:
-    """Each trait's r of `scores` and `labels`, once least squares has removed `given` (clips, columns, traits)."""
-    residuals = np.full((2, *labels.shape), np.nan)
-    for trait, own in enumerate(np.broadcast_to(given, (*given.shape[:2], labels.shape[1])).transpose(2, 0, 1)):
-        x, y = np.column_stack([np.ones(len(own)), own]), np.column_stack([scores[:, trait], labels[:, trait]])
-        known = ~np.isnan(x).any(1) & ~np.isnan(y).any(1)
-        residuals[:, known, trait] = (y[known] - x[known] @ np.linalg.lstsq(x[known], y[known], rcond=None)[0]).T
-    return measure(*residuals)["r"]
-
-
 def mean_z(values: np.ndarray, people: np.ndarray) -> float:
     """The mean of the clips' `values` in standard errors, which are clustered by `people` (Liang and Zeger, 1986)."""
     sums = np.bincount(np.unique(people, return_inverse=True)[1], values - values.mean())
@@ -85,6 +75,22 @@ class Estimate:
         """A paired difference, since the same people give the same resamples."""
         return Estimate(self.value - other.value, self.resampled - other.resampled)
 
+    def __getitem__(self, positions: Any) -> "Estimate":
+        return Estimate(self.value[positions], self.resampled[:, positions])
+
+    @classmethod
+    def joined(cls, parts: Iterable["Estimate"]) -> "Estimate":
+        values, resampled = zip(*((own.value, own.resampled) for own in parts), strict=True)
+        return cls(np.concatenate(values), np.concatenate(resampled, axis=1))
+
+    def simultaneous(self) -> list[Interval]:
+        """Intervals that all hold at once, 95% of the time: a sup-t band (Montiel Olea and Plagborg-Møller, 2019)."""
+        deviations = self.resampled - self.value
+        errors = np.sqrt(average(deviations**2, 0))
+        largest = np.nan_to_num(abs(deviations) / errors.clip(min=1e-12)).max(1, initial=0)
+        radii = np.quantile(largest, 0.95) * errors
+        return list(map(Interval, *(own.tolist() for own in (self.value, self.value - radii, self.value + radii))))
+
     def at(self, trait: int = -1) -> Interval:
         """By default, of the mean."""
         draws = self.resampled[:, trait][~np.isnan(self.resampled[:, trait])]
@@ -97,9 +103,11 @@ def with_mean(values: np.ndarray) -> np.ndarray:
 
 
 def draws(people: int, resamples: int = RESAMPLES) -> Iterator[np.ndarray]:
-    """How often each of so many `people` is in each resample. They are the same each time, so figures are paired."""
+    """How often each of so many `people` is in each resample, in batches. They never change, so figures are paired."""
     random = np.random.default_rng(0)
-    return (np.bincount(random.integers(people, size=people), minlength=people) for _ in range(resamples))
+    for _ in range(resamples // BATCH):
+        drawn = random.integers(people, size=(BATCH, people)) + people * np.arange(BATCH)[:, None]
+        yield np.bincount(drawn.ravel(), minlength=BATCH * people).reshape(BATCH, people).astype(float)
 
 
 def bootstrap(figures: Callable[[np.ndarray], np.ndarray], people: np.ndarray, resamples: int = RESAMPLES) -> Estimate:
@@ -109,7 +117,9 @@ def bootstrap(figures: Callable[[np.ndarray], np.ndarray], people: np.ndarray, r
         value = figures(np.ones(len(people)))
         if len(names) < FEWEST_PEOPLE:
             return Estimate(value, np.full((resamples, len(value)), np.nan))
-        return Estimate(value, np.stack([figures(draw[owners]) for draw in draws(len(names), resamples)]))
+        return Estimate(
+            value, np.stack([figures(draw[owners]) for some in draws(len(names), resamples) for draw in some])
+        )
 
 
 def estimate(
@@ -121,7 +131,7 @@ def estimate(
     sums = np.zeros((count, *terms.shape[1:]))
     np.add.at(sums, owners, terms)
     flat = sums.reshape(count, -1)
-    resampled = _metrics(np.stack([draw @ flat for draw in draws(count)]).reshape(-1, *terms.shape[1:]))
+    resampled = _metrics(np.concatenate([some @ flat for some in draws(count)]).reshape(-1, *terms.shape[1:]))
     if count < FEWEST_PEOPLE:
         resampled = {name: np.full_like(values, np.nan) for name, values in resampled.items()}
     return {

@@ -35,7 +35,7 @@ Plots = dict[str, bytes]  # one panel each, so that a page can lay them out at a
 
 
 @contextmanager
-def _panel(plots: Plots, name: str, width: float = 2.7, height: float = 2.6) -> Iterator[Any]:
+def panel(plots: Plots, name: str, width: float = 2.7, height: float = 2.6) -> Iterator[Any]:
     with matplotlib.rc_context(STYLE):
         figure = Figure((width, height))
         yield figure.add_subplot()
@@ -53,7 +53,7 @@ def scatter(held: HeldOut, r: np.ndarray) -> Plots:
         rated, scored = (trait.on_scale(side[::step, t]) for side in (held.corpus.labels, held.scores))
         low, high = np.nanmin([rated, scored]), np.nanmax([rated, scored])
         limits = low - 0.04 * (high - low) - 1e-6, high + 0.04 * (high - low) + 1e-6
-        with _panel(plots, f"{trait.column}: predicted against rated", 2.1, 2.1) as axes:
+        with panel(plots, f"{trait.column}: predicted against rated", 2.1, 2.1) as axes:
             axes.plot(limits, limits, color=GREY, linewidth=0.7, linestyle="--")
             opacity = 0.35 if len(rated) > 200 else 0.7
             axes.plot(rated, scored, "o", color=MODEL, markersize=3, markeredgewidth=0, alpha=opacity)
@@ -66,7 +66,7 @@ def scatter(held: HeldOut, r: np.ndarray) -> Plots:
 def histograms(held: HeldOut) -> Plots:
     plots: Plots = {}
     for t, trait in enumerate(held.corpus.traits[:MOST_TRAITS]):
-        with _panel(plots, f"{trait.column}: histogram", 2.1, 1.5) as axes:
+        with panel(plots, f"{trait.column}: histogram", 2.1, 1.5) as axes:
             rated, scored = (
                 trait.on_scale(side[:, t][~np.isnan(side[:, t])]) for side in (held.corpus.labels, held.scores)
             )
@@ -85,7 +85,7 @@ def curves(histories: dict[str, History]) -> Plots:
     for key, title in titles.items():
         lines = {name: [(one["epoch"], one[key]) for one in own if key in one] for name, own in histories.items()}
         if any(len(points) > 1 for points in lines.values()):
-            with _panel(plots, title, height=2.0) as axes:
+            with panel(plots, title, height=2.0) as axes:
                 for name, points in lines.items():
                     style = {"color": MODEL} if name == "final" else {"color": GREY, "alpha": 0.5, "linewidth": 0.8}
                     axes.plot(*zip(*points, strict=True), marker="." if len(points) < 15 else "", **style)
@@ -101,7 +101,7 @@ def trait_correlations(held: HeldOut) -> Plots:
     if held.human_scores is not None:
         panels["Model, with human correlations"] = held.human_scores
     for title, values in panels.items() if len(names) > 1 else ():
-        with _panel(plots, f"{title}: correlations between traits", *[1.0 + 0.34 * len(names)] * 2) as axes:
+        with panel(plots, f"{title}: correlations between traits", *[1.0 + 0.34 * len(names)] * 2) as axes:
             matrix = correlations(values[:, :MOST_TRAITS])
             axes.pcolormesh(matrix, cmap="RdBu", vmin=-1, vmax=1, edgecolor="white", linewidth=0.5)
             for (row, column), value in np.ndenumerate(matrix):
@@ -119,7 +119,7 @@ def trait_correlations(held: HeldOut) -> Plots:
 def modalities(rows: dict[str, Contribution]) -> Plots:
     plots: Plots = {}
     for part, title in enumerate(("Each modality alone", "What it adds to the others")) if rows else ():
-        with _panel(plots, title, height=1.3) as axes:
+        with panel(plots, title, height=1.3) as axes:
             for position, (value, low, high) in enumerate(own[part].at() for own in rows.values()):
                 axes.plot([low, high], [position] * 2, color=MODEL)
                 axes.plot(value, position, "o", color=MODEL)
@@ -134,7 +134,7 @@ def sweep(standings: Standings) -> Plots:
     scored = [trial for trial in standings.trials if not math.isnan(trial.r)]
     for key in standings.winner.point:
         values = [shown(trial.point)[key] for trial in scored]
-        with _panel(plots, f"Validation r against {key}", height=2.0) as axes:
+        with panel(plots, f"Validation r against {key}", height=2.0) as axes:
             if not all(isinstance(value, float) for value in values):
                 order = sorted(set(values), key=lambda value: (isinstance(value, str), value))
                 tilt = {"rotation": 40, "ha": "right"} if sum(len(str(value)) for value in order) > 24 else {}

@@ -1,12 +1,10 @@
 """One self-contained page, with its tables and plots beside it."""
 
 import base64
-import math
 import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from pandas import DataFrame
 
@@ -18,7 +16,9 @@ from thinslice.analysis.metrics import METRICS
 from thinslice.corpus.export import table_bytes
 from thinslice.learners.learner import History
 from thinslice.progress import count
-from thinslice.reports import plots
+from thinslice.reports import lens_plots, plots
+from thinslice.reports.formats import for_page, latex, tidy
+from thinslice.reports.methods import Methods, methods
 from thinslice.reports.pages import PAGES
 from thinslice.reports.results import Figures
 from thinslice.reports.standings import Standings
@@ -43,6 +43,7 @@ class Context:
     histories: dict[str, History] = field(default_factory=dict)
     rejects: Sequence[Reject] = ()
     standings: Standings | None = None
+    methods: Methods = Methods()
 
 
 def write_report(folder: str, table: HeldOut, context: Context) -> Figures:
@@ -61,18 +62,28 @@ def write_report(folder: str, table: HeldOut, context: Context) -> Figures:
             "curves": plots.curves(context.histories),
             "correlations": plots.trait_correlations(held),
             "modalities": plots.modalities(found.modalities),
+            "lens": lens_plots.lens(found.lens),
+            "projections": lens_plots.projections(found),
+            "slices": lens_plots.slices(found),
             "sweep": plots.sweep(standings) if standings else {},
         }
     # The page names nobody. Names stand only in these two tables and the held-out one, where `forget` finds them.
     named = {"predictions": predictions(held), "rejects": DataFrame(context.rejects)}
     parts = {f"{folder}/{name}.csv": table_bytes(table) for name, table in (tables | named).items() if len(table)}
+    parts |= {f"{folder}/tidy/{name}.csv": table_bytes(tidy(table)) for name, table in tables.items()}
+    parts |= {f"{folder}/latex/{name}.tex": latex(table) for name, table in tables.items()}
+    parts |= {
+        f"{folder}/methods.txt": "\n\n".join([*own[:2], *own.references]).encode()
+        for own in [context.methods]
+        if own.paragraph
+    }
     for name, svg in (plot for group in drawn.values() for plot in group.items()):
         stem = re.sub(r"\W+", "-", name.lower())[-60:]
         parts[f"{folder}/plots/{stem}.svg"] = svg
     page = PAGES.get_template("report.html").render(
         context=context,
         verdict=words,
-        tables={name: _for_page(table) for name, table in tables.items()},
+        tables={name: for_page(table) for name, table in tables.items()},
         plots={
             group: {name: base64.b64encode(svg).decode() for name, svg in own.items()} for group, own in drawn.items()
         },
@@ -92,17 +103,19 @@ def write_report(folder: str, table: HeldOut, context: Context) -> Figures:
             for own in [found.classes.get(row["trait"], {})]
         },
         human_correlation_gap=found.human_gap.gap if found.human_gap else None,
+        slices=tables["slices"].to_dict("records") if held.slices else [],
         report=f"{folder}/report.html",
     )
 
 
-def run_context(run: Run, name: str, standings: Standings | None) -> Context:
+def run_context(run: Run, held: HeldOut, name: str, standings: Standings | None, command: str) -> Context:
     folds = len(tested_splits(run))
     method = f"Out of fold, over {folds} folds; the final model is another." if folds > 1 else "One held-out split."
     method += " Each fold's recipe won the sweep among the other folds' people." if standings and folds > 1 else ""
     card = model_card(run.spec, training_data(run), method, len(run.data.rejects))
+    paragraph = methods(run.spec, held, method, command, run.recipe.training.seed)
     histories = {split.name: run.outcome(split).history for split in run.splits}
-    return Context(f"thinslice: {name}", card, histories, run.data.rejects, standings)
+    return Context(f"thinslice: {name}", card, histories, run.data.rejects, standings, paragraph)
 
 
 def logged_metrics(figures: Figures) -> dict[str, float]:
@@ -129,21 +142,3 @@ def model_card(spec: ModelSpec, data: TrainingData, evaluation: str, rejected: i
         "Evaluation": evaluation
         + (f" {count(rejected, 'clip')} could not be used; rejects.csv says why." if rejected else ""),
     }
-
-
-def _for_page(table: DataFrame) -> list[dict[str, tuple[str, str]]]:
-    """Each cell as its text, and its interval if it has one."""
-
-    def text(value: Any) -> str:
-        if isinstance(value, bool):
-            return "yes" if value else ""
-        if isinstance(value, float):
-            return "" if math.isnan(value) else f"{value:.3f}".replace("-0.000", "0.000").replace("-", "\N{MINUS SIGN}")
-        return str(value)
-
-    def cell(row: dict[str, Any], key: str) -> tuple[str, str]:
-        low, high = text(row.get(f"{key} low", "")), text(row.get(f"{key} high", ""))
-        return f"{row[key]:.2g}" if key.endswith("learning_rate") else text(row[key]), low and f"{low} to {high}"
-
-    ends = {f"{key} {end}" for key in table for end in ("low", "high")}
-    return [{key: cell(row, key) for key in row if key not in ends} for row in table.to_dict("records")]

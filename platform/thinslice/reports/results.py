@@ -23,6 +23,7 @@ class Figures(TypedDict):
     mean_r: float
     metrics: dict[str, dict[str, float]]  # by trait or `mean`; then `r`, `r low`, `r high`, `1-MAE` and so on
     human_correlation_gap: float | None
+    slices: list[dict[str, float]]  # for each length that `evaluate` was given: `seconds`, `r`, `coverage` and so on
     report: str  # the page's path
 
 

@@ -7,7 +7,9 @@ from pandas import DataFrame
 from thinslice.analysis.findings import Findings
 from thinslice.analysis.groups import group_table
 from thinslice.analysis.heldout import HeldOut
-from thinslice.analysis.metrics import METRICS, Estimate, average, with_mean
+from thinslice.analysis.lens import Pair
+from thinslice.analysis.metrics import METRICS, Estimate, Interval, average, with_mean
+from thinslice.corpus.cell_text import plain
 from thinslice.corpus.clips import Corpus
 
 
@@ -45,8 +47,61 @@ def tables_of(held: HeldOut, found: Findings) -> dict[str, DataFrame]:
         "intervals": _intervals(traits, held, found),
         "correlations": DataFrame([{"scores": name, **own._asdict()} for name, own in gaps.items() if own]),
         "groups": group_table(held),
+        **_explanations(traits, found),
+        "projections": _projections(found),
+        "slices": DataFrame(
+            {"seconds": seconds, "clips": own.clips, **_cells({"r": own.r.at(), "against whole clips": own.loss.at()})}
+            | {"coverage": own.coverage}
+            for seconds, own in found.slices.items()
+        ),
     }
     return {name: table for name, table in tables.items() if len(table)}
+
+
+def _cells(intervals: dict[str, Interval]) -> dict[str, float]:
+    return {
+        name + end: value
+        for name, own in intervals.items()
+        for end, value in zip(("", " low", " high"), own, strict=True)
+    }
+
+
+def _explanations(traits: DataFrame, found: Findings) -> dict[str, DataFrame]:
+    def pair(own: Pair) -> dict[str, float]:
+        return _cells({"raters' r": own.raters, "model's r": own.model})
+
+    model = dict(zip(traits["trait"], found.model["r"].value.tolist(), strict=True))
+    tables = {
+        "confounds": DataFrame(
+            {"column": column, "trait": trait, **_cells({"r alone": own.alone}), "model's r": model[trait]}
+            | _cells({"with it held constant": own.held_constant})
+            for (column, trait), own in found.confounds.items()
+        ),
+        "self_reports": DataFrame({"trait": trait, **pair(own)} for trait, own in found.self_reports.items()),
+    }
+    if lens := found.lens:
+        explained = Estimate(*(with_mean(own[..., :-1].clip(min=0) ** 2) for own in vars(lens.with_scores).values()))
+        figures = {
+            "cues' r": lens.with_labels,
+            "model's r": found.model["r"],
+            "share of the model explained": explained,
+        }
+        tables["lens"] = DataFrame({"trait": trait, "cue": cue, **pair(own)} for (trait, cue), own in lens.cues.items())
+        tables["cues"] = traits.join(_columns(figures))
+    return tables
+
+
+def _projections(found: Findings) -> DataFrame:
+    curves = [("people", "probe's r", found.people_curve)]
+    curves += [("raters", *own) for own in zip(("reliability", "model's r"), found.rater_curves or (), strict=False)]
+    rows = []
+    for more, figure, curve in ((more, figure, curve) for more, figure, curve in curves if curve):
+        today = curve.sizes[-2]
+        for position, size in enumerate(curve.sizes):
+            kind = "measured" if size == today or (more == "people" and size < today) else "projected"
+            rows.append([more, figure, round(size, more == "raters"), kind, *curve.values.at(position)])
+        rows.append([more, figure, round(today, more == "raters"), "projected from half", *curve.check.at()])
+    return DataFrame(rows, columns=["number of", "figure", "size", "kind", "value", "value low", "value high"])
 
 
 def _baselines(traits: DataFrame, found: Findings) -> DataFrame:
@@ -93,4 +148,7 @@ def predictions(held: HeldOut) -> DataFrame:
     for trait, values in zip(held.corpus.traits, by_trait, strict=True):
         columns |= dict(zip([*trait.score_columns, f"{trait.column}_rated"], trait.on_scale(values), strict=True))
     leaks = ["; ".join(kind for kind, mask in held.leaks.items() if mask[position]) for position in range(len(clips))]
-    return DataFrame(columns | {"leak": leaks})
+    others = {"fold": np.broadcast_to(held.folds, len(clips)) + 1, **held.cues}
+    others |= {f"group_{plain(title)}": values for title, values in held.corpus.groups.items()}
+    others |= {f"covariate_{plain(title)}": values for title, values in held.corpus.covariates.items()}
+    return DataFrame(columns | {"leak": leaks} | {name: own for name, own in others.items() if name not in columns})

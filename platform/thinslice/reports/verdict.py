@@ -8,8 +8,10 @@ import numpy as np
 from thinslice.analysis.findings import Findings
 from thinslice.analysis.groups import SMALL_GROUP
 from thinslice.analysis.heldout import HeldOut
+from thinslice.analysis.lens import TOGETHER
 from thinslice.analysis.metrics import Estimate, Interval
 from thinslice.progress import count, some
+from thinslice.reports.cue_names import CUE_NAMES
 
 UNRELIABLE = 0.5  # an ICC below which most of the labels' variance is noise
 NEGLIGIBLE = 0.002  # two models that are almost the same can differ reliably, and by nothing that matters
@@ -31,7 +33,14 @@ def _compared(first: Estimate, second: Estimate) -> str:
 
 
 def verdict(held: HeldOut, found: Findings) -> list[str]:
-    return [*_strength(held, found), *_classes(found), *_leaks(held, found), *_rivals(held, found), *_bias(found)]
+    return [
+        *_strength(held, found),
+        *_classes(found),
+        *_leaks(held, found),
+        *_rivals(held, found),
+        *_reasons(held, found),
+        *_bias(found),
+    ]
 
 
 def _strength(held: HeldOut, found: Findings) -> Iterator[str]:
@@ -89,6 +98,30 @@ def _rivals(held: HeldOut, found: Findings) -> Iterator[str]:
             f"Half of the raters agree with the other half at r {raters.human.value[-1]:.2f}. {learner} reaches "
             f"{raters.model.value[-1]:.2f} against the same half, "
             f"which is {_compared(raters.model, raters.human)} that."
+        )
+
+
+def _reasons(held: HeldOut, found: Findings) -> Iterator[str]:
+    """The strongest confound and the strongest cue, of those whose corrected intervals exclude zero."""
+    model = dict(zip((trait.column for trait in held.corpus.traits), found.model["r"].value, strict=False))
+    columns = [column for column in dict.fromkeys(column for column, _ in found.confounds) if column != TOGETHER]
+    if sure := {key: own for key, own in found.confounds.items() if own.alone.low > 0}:
+        (column, trait), own = max(sure.items(), key=lambda pair: pair[1].alone.value)
+        names = columns if column == TOGETHER else [column]
+        yield (
+            f"{' and '.join(names) if len(names) < 3 else some(names)} alone give{'s' * (len(names) == 1)} r "
+            f"{own.alone.value:.2f} on {trait}, against the model's {model[trait]:.2f}. With "
+            f"{'that' if len(names) == 1 else 'those'} held constant, the model keeps {own.held_constant.value:.2f}."
+        )
+    cues = {
+        key: own for key, own in (found.lens.cues if found.lens else {}).items() if own.raters.low * own.raters.high > 0
+    }
+    if cues:
+        (trait, cue), pair = max(cues.items(), key=lambda pair: abs(pair[1].raters.value))
+        yield (
+            f"The strongest cue is {CUE_NAMES[cue].short.lower()}, which goes with {trait} at r "
+            f"{pair.raters.value:.2f} for the raters and {pair.model.value:.2f} for the model. "
+            "That is an association, not a cause."
         )
 
 

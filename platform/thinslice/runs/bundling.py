@@ -5,12 +5,13 @@ from collections import Counter
 import numpy as np
 
 from thinslice.analysis.calibration import Calibration
+from thinslice.analysis.lens import FEWEST_PEOPLE
 from thinslice.analysis.metrics import average
 from thinslice.notes import Code
 from thinslice.runs.heldout import materials
 from thinslice.runs.keys import fingerprint
 from thinslice.runs.run import Run
-from thinslice.scoring.bundle import Manifest, TrainingData, write_bundle
+from thinslice.scoring.bundle import PERCENTILES, Manifest, TrainingData, write_bundle
 from thinslice.store.erasing import require_unforgotten
 from thinslice.store.home import DEMO_TABLE
 from thinslice.store.people import mark
@@ -39,6 +40,11 @@ def training_data(run: Run) -> TrainingData:
         unfitted=tuple(sorted(set(learnt.ids) - set(fitted.ids))),
         unfitted_people=people - len(set(fitted.corpus.people)),
         raters=None if "" in raters else tuple(sorted(map(mark, raters))),
+        cues={
+            name: tuple(np.nanpercentile(values, PERCENTILES).tolist())
+            for name, values in learnt.cues.items()
+            if len(set(learnt.corpus.people[~np.isnan(values)])) >= FEWEST_PEOPLE
+        },
     )
 
 

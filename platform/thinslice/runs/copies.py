@@ -48,10 +48,22 @@ def with_degraded_copies(data: Dataset, most: int, prepare: Prepare) -> Dataset:
 def _slice(clip: Clip, item: Item, seconds: float) -> Clip:
     """So many `seconds` around a time at which the person speaks, with as large a share of a given transcript."""
     middle = clip.segments[0].start + item.seconds / 2 if item.speaks_at is None else item.speaks_at
-    start = max(clip.segments[0].start, round(middle - seconds / 2, 2))
+    latest = max(clip.segments[0].start + item.seconds - seconds, middle - 0.9 * seconds)  # that leaves enough speech
+    start = max(clip.segments[0].start, round(min(middle - seconds / 2, latest), 2))
     words, end = clip.transcript.split(), min(start + seconds, clip.segments[-1].end)
     transcript = " ".join(words[: max(1, round(len(words) * seconds / item.seconds))])
     return dataclasses.replace(clip, segments=(Segment(start, end),), speaks_at=item.speaks_at, transcript=transcript)
+
+
+def sliced(data: Dataset, seconds: float, prepare: Prepare) -> Dataset:
+    """The usable slices of so many `seconds`. A clip that is hardly longer is its own slice."""
+    is_long = np.array([item.seconds > 1.05 * seconds for item in data.items])
+    short = data.take(np.flatnonzero(~is_long))
+    if not (copies := [(p, _slice(data.corpus.clips[p], data.items[p], seconds)) for p in np.flatnonzero(is_long)]):
+        return short
+    cut, positions = _prepared(data, copies, data.extractors, prepare), {own: p for p, own in enumerate(data.ids)}
+    items = [*short.items, *cut.items]
+    return dataclasses.replace(data, corpus=data.corpus.take([positions[item.id] for item in items]), items=items)
 
 
 def calibrations_of(run: Run, held: HeldOut, prepare: Prepare) -> dict[str, Calibration]:
@@ -75,7 +87,7 @@ def calibrations_of(run: Run, held: HeldOut, prepare: Prepare) -> dict[str, Cali
     copies = [(p, _slice(data.corpus.clips[p], data.items[p], seconds)) for seconds in lengths for p in sample]
     slices = _prepared(data, copies, run.spec.extractors, prepare)
     state, wholes = run.spec.learner.load(safetensors.torch.load(run.weights())), data.take(sample)
-    sliced, whole = (
+    parts, whole = (
         scores_by_set(run.spec, state, Examples(own.locations, MEMORY), np.arange(len(own.items)))
         for own in (slices, wholes)
     )
@@ -85,5 +97,5 @@ def calibrations_of(run: Run, held: HeldOut, prepare: Prepare) -> dict[str, Cali
     return {
         name: own.widened({seconds: differences[nearest == n] for n, seconds in enumerate(lengths)}, usual)
         for name, own in calibrations.items()
-        for differences in [sliced[name] - whole[name][originals]]
+        for differences in [parts[name] - whole[name][originals]]
     }

@@ -19,6 +19,10 @@ from thinslice.store.home import Home
 FEWEST_CLIPS = 3
 
 
+class AllSeen(InputError):
+    """The model was trained on the corpus."""
+
+
 def read_matching(source: TableSource, table: TableOptions, model: Model) -> Corpus:
     """With the model's traits. Without a `scale`, labels that do not lie in 0 to 1 are on the model's own."""
     own = model.spec.traits
@@ -43,7 +47,7 @@ def unseen_data(
 
     def require_enough(clips: int, trained: int) -> None:
         if clips < FEWEST_CLIPS:
-            raise InputError(
+            raise (AllSeen if trained else InputError)(
                 f"Only {count(clips, 'labelled clip')} can be tested, and {FEWEST_CLIPS} are needed. "
                 f"{model.name} was trained on {trained:,} of the corpus's {len(corpus.clips):,}."
             )

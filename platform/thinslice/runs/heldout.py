@@ -28,7 +28,9 @@ def materials(data: Dataset) -> list[Material]:
 def _held_out(data: Dataset, scores: Scores, means: np.ndarray, leaks: dict[str, np.ndarray]) -> HeldOut:
     by_set = {name: values for name, values in scores.items() if name != PROBE}
     present = list(map(set_name, data.modalities))
-    return HeldOut(data.corpus, data.ids, present, data.languages, by_set, means, scores.get(PROBE), leaks)
+    return HeldOut(
+        data.corpus, data.ids, present, data.languages, by_set, means, scores.get(PROBE), leaks, cues=data.cues
+    )
 
 
 def _joined(parts: Sequence[Scores]) -> Scores:
@@ -54,16 +56,24 @@ def held_out(run: Run) -> HeldOut:
     held = _held_out(tested, _joined([outcome.test for outcome in outcomes]), means, leaks)
     held.folds, held.seen = folds, [outcome.seen for outcome in outcomes]
     held.halvings, held.refitted = halvings(corpus.ratings), list(_joined([one.refits for one in outcomes]).values())
+    held.curve = list(_joined([outcome.curve for outcome in outcomes]).values())
+    fitted = (
+        learnt if run.recipe.training.refit else split.train for split, (_, learnt) in zip(splits, sides, strict=True)
+    )
+    held.people_trained_on = float(np.mean([len(set(corpus.people[own])) for own in fitted]))
     held.cross_calibrate(references)
     return held
 
 
-def held_out_of_model(model: Model, data: Dataset, known: set[str]) -> HeldOut:
-    """Of a stored model, on the traits that the `data` have. `known` has the marks of its training people."""
+def stored_scores(model: Model, data: Dataset) -> Scores:
     from thinslice.runs.protocol import scores_by_set
 
+    return scores_by_set(model.spec, model.state, Examples(data.locations, MEMORY), np.arange(len(data.items)))
+
+
+def held_out_of_model(model: Model, data: Dataset, scores: Scores, known: set[str]) -> HeldOut:
+    """Of a stored model's `scores`, on the traits that the `data` have. `known` marks its training people."""
     manifest, corpus = model.manifest, data.corpus
-    scores = scores_by_set(model.spec, model.state, Examples(data.locations, MEMORY), np.arange(len(data.items)))
     leaks = {SAME_PERSON: np.array([bool(clip.person) and people.mark(clip.person) in known for clip in corpus.clips])}
     held = _held_out(data, scores, np.tile(manifest.data.means, (len(data.items), 1)), leaks)
     held.apply(manifest.calibrations, seconds=[item.seconds for item in data.items])

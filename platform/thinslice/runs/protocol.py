@@ -9,15 +9,19 @@ import safetensors.torch
 
 from thinslice import files
 from thinslice.analysis.heldout import PROBE, modality_sets, set_name
+from thinslice.analysis.projections import SHARES
 from thinslice.corpus.splits import Split
+from thinslice.features.extractor import Example
 from thinslice.learners.learner import Learner, Progress, State, Task
 from thinslice.learners.training import workers
 from thinslice.progress import Update
 from thinslice.runs.run import CHOOSE, OUTCOME, REFIT, WEIGHTS, Outcome, Run, Scores
 from thinslice.scoring.spec import ModelSpec
+from thinslice.store.dataset import Dataset
 from thinslice.store.examples import Examples
 from thinslice.store.tensors import METADATA, write_tensors
 
+FEWEST_FOR_A_CURVE = 40  # training people
 MOST_SEEN, MOST_SEEN_FROZEN = 800, 3000  # training clips that are scored; with frozen encoders that costs little
 
 
@@ -40,9 +44,14 @@ def task_of(
     corpus, checkpoint, training = run.data.corpus, run.place(split, CHOOSE), run.recipe.training
     labels = corpus.labels if corpus.traits else np.zeros((len(examples), 1))
     sides = split.train, split.validation
-    copies = {position: run.data.degraded[own] for position, own in enumerate(run.data.ids) if own in run.data.degraded}
-    degraded = dict(zip(copies, Examples(list(copies.values()), np.inf), strict=True))
+    degraded = degraded_examples(run.data)
     return Task(examples, labels, corpus.people, *sides, training, checkpoint, report, run.starts, degraded)
+
+
+def degraded_examples(data: Dataset) -> dict[int, Example]:
+    """By the position of their originals."""
+    copies = {position: data.degraded[own] for position, own in enumerate(data.ids) if own in data.degraded}
+    return dict(zip(copies, Examples(list(copies.values()), np.inf), strict=True))
 
 
 def run_split(run: Run, examples: Examples, split: Split, update: Update = lambda share, detail: None) -> Outcome:
@@ -70,7 +79,7 @@ def run_split(run: Run, examples: Examples, split: Split, update: Update = lambd
         state, _ = learner.fit(dataclasses.replace(task, report=refitting))
     test = scores_by_set(run.spec, state, examples, split.test)
     seen, refits = _seen(run, state, examples, split), _refits(run, task, split)
-    outcome = Outcome(progress.history, epoch, validation, test, seen, refits)
+    outcome = Outcome(progress.history, epoch, validation, test, seen, refits, _curve(run, task, split))
 
     def store() -> None:
         if split is run.splits[-1]:
@@ -125,3 +134,16 @@ def _refits(run: Run, task: Task, split: Split) -> Scores:
         f"{n:02}": scores_of(linear, own, task.examples, split.test, names, linear.traits)
         for n, own in enumerate(states)
     }
+
+
+def _curve(run: Run, task: Task, split: Split) -> Scores:
+    """Each share of the training people lies within the next."""
+    people = np.random.default_rng(int(split.test.sum())).permutation(np.unique(task.people[task.train]))
+    if not (linear := run.spec.learner.linear) or not len(split.test) or len(people) < FEWEST_FOR_A_CURVE:
+        return {}
+    found = {}
+    for number, share in enumerate(SHARES):
+        train = task.train[np.isin(task.people[task.train], people[: round(share * len(people))])]
+        (state,) = linear.fit_many(dataclasses.replace(task, train=train), [task.labels])
+        found[str(number)] = scores_of(linear, state, task.examples, split.test, run.spec.extractors, linear.traits)
+    return found

@@ -36,21 +36,26 @@ class Outcome:
     test: Scores  # from each set of modalities, and as `probe` the learner's linear part's
     seen: Scores  # of a sample of the training clips, from each set of modalities that they have all of
     refits: Scores  # of the test clips, by the linear part without each reference half of the raters
+    curve: Scores  # of the test clips, by the linear part from some shares of the training people
 
     def save(self, place: str) -> None:
         about = np.frombuffer(json.dumps([self.history, self.epoch]).encode(), np.uint8)
-        parts = {f"{part}/{name}": own for part in ("test", "seen", "refits") for name, own in vars(self)[part].items()}
+        parts = {
+            f"{part}/{name}": own
+            for part in ("test", "seen", "refits", "curve")
+            for name, own in vars(self)[part].items()
+        }
         write_tensors(place, safetensors.numpy.save({"about": about, "validation": self.validation, **parts}, METADATA))
 
     @classmethod
     def load(cls, place: str) -> "Outcome":
         arrays = safetensors.numpy.load(read_tensors(place))
         history, epoch = json.loads(arrays["about"].tobytes())
-        test, seen, refits = (
+        test, seen, refits, curve = (
             {name.removeprefix(part): arrays[name] for name in sorted(arrays) if name.startswith(part)}
-            for part in ("test/", "seen/", "refits/")
+            for part in ("test/", "seen/", "refits/", "curve/")
         )
-        return cls(history, epoch, arrays["validation"], test, seen, refits)
+        return cls(history, epoch, arrays["validation"], test, seen, refits, curve)
 
 
 @dataclass(frozen=True)

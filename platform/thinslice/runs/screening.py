@@ -4,7 +4,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from thinslice.analysis.metrics import partial_r
+from thinslice.analysis.regression import partial_r
 from thinslice.config.recipe import Recipe
 from thinslice.corpus.clips import Corpus
 from thinslice.corpus.splits import plan_splits
@@ -70,7 +70,7 @@ def _adds(sample: Dataset, data: Dataset, recipe: Recipe) -> bool:
     counts = (~np.isnan(labels)).sum(0)
     if counts.min() < FEWEST_CLIPS:
         return True
-    z = np.arctanh(partial_r(_left_out(sample, recipe), labels, rest[:, None]).clip(0, 0.999)) * np.sqrt(counts - 4)
+    z = np.arctanh(partial_r(_left_out(sample, recipe), labels, rest).clip(0, 0.999)) * np.sqrt(counts - 4)
     return bool(z.max() > NormalDist().inv_cdf(1 - ALPHA / len(z)))
 
 

@@ -15,7 +15,7 @@ from thinslice.corpus.clips import Clip, Corpus, Trait
 from thinslice.progress import printable_name
 from thinslice.store.home import check_format
 
-FORMAT = 1
+FORMAT = 1  # columns and metadata that a reader may lack leave it as it is
 
 
 def write_held_out(place: str, held: HeldOut) -> None:
@@ -31,6 +31,10 @@ def write_held_out(place: str, held: HeldOut) -> None:
         ("refitted", held.refitted),
         ("plain", held.plain),
         ("human", held.human),
+        ("curve", held.curve),
+        ("cue", held.cues),
+        ("covariate", corpus.covariates),
+        *((f"slice {seconds!r}", own) for seconds, own in held.slices.items()),
     ):
         pairs = arrays.items() if isinstance(arrays, dict) else enumerate(arrays or ())
         figures |= {f"{kind}/{name}": values for name, values in pairs}
@@ -56,6 +60,8 @@ def write_held_out(place: str, held: HeldOut) -> None:
             [sorted(map(numbers.__getitem__, side)) for side in (one.first, one.reference)] for one in held.halvings
         ],
         "learnt_from_raters": held.learnt_from_raters,
+        "people_trained_on": held.people_trained_on,
+        "slices": list(held.slices),
     }
     pq.write_table(table.replace_schema_metadata({"thinslice": json.dumps(about)}), buffer := io.BytesIO())
     files.write(place, buffer.getvalue())
@@ -80,6 +86,7 @@ def read_held_out(place: str) -> HeldOut:
         np.array(columns["labels"]),
         {title: values.tolist() for title, values in under("group").items()},
         any(columns["person"]),
+        covariates=under("covariate"),
     )
     return HeldOut(
         corpus,
@@ -96,4 +103,8 @@ def read_held_out(place: str) -> HeldOut:
         learnt_from_raters=about["learnt_from_raters"],
         plain=tuple(under("plain").values()) or None,
         human=tuple(under("human").values()) or None,
+        cues=under("cue"),
+        curve=list(under("curve").values()),
+        people_trained_on=about.get("people_trained_on", 0.0),
+        slices={seconds: tuple(under(f"slice {seconds!r}").values()) for seconds in about.get("slices", ())},
     )

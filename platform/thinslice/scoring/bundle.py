@@ -18,6 +18,7 @@ from thinslice.store.tensors import read_tensors
 
 FORMAT = 3
 MANIFEST, WEIGHTS, DETECTOR = "model.json", "weights.safetensors", "face_detector.onnx"
+PERCENTILES = tuple(range(5, 100, 5))
 REMEDY = "Run the command that trained it again, or load it by its name, which takes the registry's copy."
 
 
@@ -37,6 +38,7 @@ class TrainingData:
     unfitted: tuple[str, ...] = ()  # the clips that only chose the epoch
     unfitted_people: int = 0
     raters: tuple[str, ...] | None = None  # hashes of their names, where those are known
+    cues: dict[str, tuple[float, ...]] = field(default_factory=dict)  # each one's `PERCENTILES` among the clips
 
     @property
     def length_range(self) -> str:

@@ -16,6 +16,7 @@ from thinslice.files import Place
 from thinslice.models.device import limited_to
 from thinslice.progress import say, stage
 from thinslice.registry.access import check_access
+from thinslice.reports.methods import command_line
 from thinslice.reports.report import logged_metrics, run_context, write_report
 from thinslice.reports.results import Trained
 from thinslice.reports.standings import Standings
@@ -58,9 +59,10 @@ def train(
     planning.check_trainable(clips, recipe)
     name = planning.model_name(name, clips)
     check_access(place, name)
+    command = command_line("train", corpus, {"config": config, "set": as_changes(set), "folds": folds, **table})
     starts = planning.starting_weights(recipe, lambda model: locate_model(model, place)[0])
     with erasing_again(place), limited_to(recipe.resources.device):
-        return finish(planning.make_run(training_set(clips, recipe, place), recipe, place, starts), name)
+        return finish(planning.make_run(training_set(clips, recipe, place), recipe, place, starts), name, command)
 
 
 def training_set(corpus: Corpus, recipe: Recipe, home: Home) -> Dataset:
@@ -88,7 +90,7 @@ def training_sets(corpus: Corpus, recipes: Sequence[Recipe], home: Home) -> list
     return [sets[number] for number in range(len(recipes))]
 
 
-def finish(run: Run, name: str, standings: Standings | None = None) -> Trained:
+def finish(run: Run, name: str, command: str, standings: Standings | None = None) -> Trained:
     """Carry out a run, then write its report, then its bundle, and register it last."""
     say(planning.describe(run))
     for own in {own.key: own for own in run.winners or [run]}.values():
@@ -96,10 +98,11 @@ def finish(run: Run, name: str, standings: Standings | None = None) -> Trained:
     held, prepare = held_out(run), partial(executor.prepare, home=run.home, asked=run.recipe.resources)
     if held.probe is None and (probe := probe_run(run, partial(prepare, run.data.corpus))):
         executor.carry_out(probe, "Fitting the probe")
-        held.probe = held_out(probe).probe
+        own = held_out(probe)
+        held.probe, held.curve, held.people_trained_on = own.probe, own.curve, own.people_trained_on
     calibrations = calibrations_of(run, held, prepare)
     with stage("Writing the report"):
-        figures = write_report(run.home.report(run.key), held, run_context(run, name, standings))
+        figures = write_report(run.home.report(run.key), held, run_context(run, held, name, standings, command))
         store_model(run, name, logged_metrics(figures), calibrations)
     from thinslice.registry.registering import register
 

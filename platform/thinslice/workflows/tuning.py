@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any, Unpack
 
 from thinslice.cluster import executor
+from thinslice.config.reading import as_changes
 from thinslice.config.sweep import load_sweep
 from thinslice.corpus.codebook import TableOptions
 from thinslice.corpus.grids import TableSource
@@ -14,6 +15,7 @@ from thinslice.models.device import limited_to
 from thinslice.registry.access import check_access
 from thinslice.registry.publishing import open_registry
 from thinslice.registry.sweeps import log_sweep
+from thinslice.reports.methods import command_line
 from thinslice.reports.results import Tuned
 from thinslice.reports.standings import standings
 from thinslice.runs import planning
@@ -55,7 +57,8 @@ def tune(
         datasets = training_sets(clips, list(recipes.values()), place)
         runs = SweepRuns(sweep, place, dict(zip(recipes, datasets, strict=True)), starts)
         found = standings(runs, executor.search(runs))
-        result = finish(runs.tested(found.trials), name, found)
+        command = command_line("tune", corpus, {"config": config, "set": as_changes(set), **table})
+        result = finish(runs.tested(found.trials), name, command, found)
     with open_registry(place, "The winner is registered: run the same command again to log its trials.") as registry:
         log_sweep(registry, runs.key, name, sweep, found.trials, found.winner, result["run_id"])
     runs.delete_checkpoints(found.trials)
