@@ -6,7 +6,10 @@ from typing import TYPE_CHECKING, Any
 from thinslice.errors import Failure, InputError
 
 if TYPE_CHECKING:
+    from thinslice.workflows.comparing import compare
     from thinslice.workflows.evaluation import evaluate
+    from thinslice.workflows.explaining import explain
+    from thinslice.workflows.exporting import export
     from thinslice.workflows.fetching import fetch
     from thinslice.workflows.forgetting import forget
     from thinslice.workflows.inspection import check, preprocess
@@ -20,7 +23,10 @@ __version__ = "0.2.0"
 # Each is imported when first used, so that `thinslice --help` waits for none.
 _WORKFLOWS = {
     "check": "inspection",
+    "compare": "comparing",
     "evaluate": "evaluation",
+    "explain": "explaining",
+    "export": "exporting",
     "fetch": "fetching",
     "forget": "forgetting",
     "load": "models",
@@ -34,7 +40,10 @@ __all__ = [
     "Failure",
     "InputError",
     "check",
+    "compare",
     "evaluate",
+    "explain",
+    "export",
     "fetch",
     "forget",
     "load",

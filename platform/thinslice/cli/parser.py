@@ -31,6 +31,8 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "corpus": {"metavar": "CORPUS", "help": "a table, or a First Impressions or SSPNet folder"},
     "answers": {"metavar": "ANSWERS", "nargs": "+", "help": "tables of answers, or a folder of them"},
     "paths": {"metavar": "PATH", "nargs": "+", "help": "recordings, folders, or tables with a `file` column"},
+    "file": {"metavar": "FILE", "help": "a recording, or a table of one clip"},
+    "models": {"metavar": "M", "nargs": "+", "help": "two or more models; each is compared with the first"},
     "person": {"metavar": "PERSON", "help": "as the `person` column has it"},
     "name": {"metavar": "NAME", "nargs": "?", "help": "list this model only"},
     "--config": {
@@ -52,6 +54,10 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "--human-correlations": {"action": "store_true", "help": "make the traits correlate as the raters' do"},
     "--speaks-at": {"metavar": "TIME", "help": "a time at which the person to score speaks: 75 or 1:15"},
     "--each-person": {"action": "store_true", "help": "give a row for each person in a recording"},
+    "--window": {"metavar": "SECONDS", "type": float, "help": "give the scores of each stretch of this length"},
+    "--slices": {"metavar": "1,2,5,10", "help": "also test on so many seconds of each clip"},
+    "--corpus": {"metavar": "CORPUS", "help": "to compare them on (default: the clips that their training held out)"},
+    "--embeddings": {"action": "store_true", "help": "add the encoders' summaries, which are thousands of columns"},
     "--device": {"choices": ["auto", "cpu", "gpu"], "help": "where to compute (default: a GPU, if torch can use it)"},
     "--champion": {"metavar": "NAME/3", "help": "move the champion alias to this version"},
     "--delete": {"metavar": "NAME/3", "help": "delete this version, and every copy of its weights"},
@@ -100,9 +106,12 @@ TABLE: dict[str, dict[str, Any]] = {
     "--without-raters": {"metavar": "A,B", "help": "raters to leave out", **LIST},
     "--keep-offsets": {"action": "store_true", "help": "do not correct labels for harsh or mild raters"},
 }
-CONFIGS = {
-    "tune": "the sweep: joint (default), gram, joint-table, gram-table or a YAML file",
-    "pretrain": "the recipe whose encoder is pretrained (default: paper-joint)",
+CHANGES: dict[tuple[str, str], dict[str, Any]] = {  # to an option, in one command
+    ("tune", "--config"): {"help": "the sweep: joint (default), gram, joint-table, gram-table or a YAML file"},
+    ("pretrain", "--config"): {"help": "the recipe whose encoder is pretrained (default: paper-joint)"},
+    ("fetch", "--model"): {"required": False},
+    ("explain", "--out"): {"help": "save the page as .html (default: in the home)"},
+    ("export", "--out"): {"required": True},
 }
 COMMANDS = {
     "demo": ("generate a small corpus and run the whole pipeline on it", "--config --set --name"),
@@ -112,10 +121,13 @@ COMMANDS = {
     "pretrain": ("pretrain an encoder of the joint model", "corpus --modality --config --set --name"),
     "train": ("preprocess, train, evaluate and register", "corpus --config --set --folds --name TABLE"),
     "tune": ("run a sweep and register the winner", "corpus --config --set --name TABLE"),
-    "evaluate": ("test a registered model on a corpus", "corpus --model --device TABLE"),
+    "evaluate": ("test a registered model on a corpus", "corpus --model --slices --device TABLE"),
+    "compare": ("give paired differences between models", "models --corpus TABLE"),
+    "explain": ("write a page on one recording", "file --model --out --speaks-at --window --device TABLE"),
+    "export": ("write each clip's labels and cues", "corpus --out --embeddings --config --set TABLE"),
     "predict": (
         "score recordings",
-        "paths --model --out --speaks-at --each-person --human-correlations --device TABLE",
+        "paths --model --out --speaks-at --each-person --window --human-correlations --device TABLE",
     ),
     "models": ("list or delete versions, move the champion, or open MLflow's page", "name --champion --delete --ui"),
     "fetch": ("fetch pretrained models, for machines without internet", "--config --sweep --model --set"),
@@ -141,12 +153,8 @@ def parse(arguments: list[str], *, needs_corpus: bool = True) -> dict[str, Any]:
         for name, argument in TABLE.items() if "TABLE" in names else ():
             table.add_argument(name, **argument)
         for name in (*names.removesuffix("TABLE").split(), "--home", "--json"):
-            changes: dict[str, Any] = {"help": CONFIGS[command]} if name == "--config" and command in CONFIGS else {}
-            if name == "--model" and command == "fetch":
-                changes["required"] = False
-            if name == "corpus" and not needs_corpus:
-                changes["nargs"] = "?"
-            own.add_argument(name, **ARGUMENTS[name] | changes)
+            optional = {"nargs": "?"} if name == "corpus" and not needs_corpus else {}
+            own.add_argument(name, **ARGUMENTS[name] | CHANGES.get((command, name), {}) | optional)
     options = vars(parser.parse_args(_joined(arguments or ["--help"])))
     return options | ({"columns": ",".join(options["columns"])} if "columns" in options else {})
 

@@ -115,9 +115,32 @@ def evaluate(result: Result, options: Result) -> None:
             for trait, row in result["metrics"].items()
         ]
     )
-    for sentence in result["verdict"]:
-        _line(sentence)
+    if result["slices"]:
+        _table([row | {"seconds": f"{row['seconds']:g}"} for row in result["slices"]])
+    _line("\n".join(result["verdict"]))
     _line(f"\nReport: {result['report']}")
+
+
+def compare(result: Result, options: Result) -> None:
+    _table(result["differences"])
+    _line("\n".join(result["verdict"]))
+
+
+def explain(result: Result, options: Result) -> None:
+    _table(
+        [
+            {"trait": trait, "score": own["score"], "training mean": own["training_mean"]}
+            | {modality: f"{part:+.3f}" for modality, part in own["modalities"].items()}
+            for trait, own in result["traits"].items()
+        ]
+    )
+    _line(f"Note: {result['note']}\n" * bool(result["note"]) + f"Page: {result['page']}")
+
+
+def export(result: Result, options: Result) -> None:
+    _line(f"Cues: {', '.join(result['cues']) or 'none could be measured'}")
+    problems = f" The `problem` column says why {result['rejected']:,} have none." if result["rejected"] else ""
+    _line(f"{count(result['clips'], 'clip')} and {count(result['columns'], 'column')} in {result['out']}.{problems}")
 
 
 def train(result: Result, options: Result) -> None:
@@ -152,7 +175,9 @@ def pretrain(result: Result, options: Result) -> None:
 
 def predict(result: Result, options: Result) -> None:
     rows = result["predictions"]
-    if sys.stdout.isatty() and len(rows) <= MOST_PROFILES:
+    if sys.stdout.isatty() and "window" in options and not result["out"]:
+        _table([{key: row[key] for key in row if not key.endswith(("_low", "_high", "note"))} for row in rows])
+    elif sys.stdout.isatty() and len(rows) <= MOST_PROFILES and "window" not in options:
         for row in rows:
             _profile(row, result["traits"])
     elif not result["out"]:
@@ -165,8 +190,9 @@ def predict(result: Result, options: Result) -> None:
     unscored = sum(bool(row["problem"]) for row in rows)
     saved = " The `problem` column says why the rest were not." if unscored else ""
     saved += f" Saved in {result['out']}." if result["out"] else ""
+    total = count(len(rows), "window" if "window" in options else "clip")
     say(
-        f"{len(rows) - unscored:,} of {count(len(rows), 'clip')} scored by {result['model']}.{saved} These are "
+        f"{len(rows) - unscored:,} of {total} scored by {result['model']}.{saved} These are "
         "impressions, not anyone's personality."
     )
 
@@ -210,7 +236,7 @@ def confirm_forgetting(found: Result, sure: bool) -> bool:
     rest = [
         count(found["table_rows"], "row") + " of predictions and lists",
         count(found["working_folders"], "working folder") + " of runs",
-        count(found["contact_sheets"], "contact sheet"),
+        count(found["contact_sheets"], "contact sheet or page of `explain`", "contact sheets and pages of `explain`"),
     ]
     say(
         "\n  ".join(
@@ -246,5 +272,20 @@ def forget(result: Result, options: Result) -> None:
 
 SHOWS: dict[str, Callable[[Result, Result], None]] = {"demo": train} | {
     show.__name__: show
-    for show in (check, score, preprocess, pretrain, train, tune, evaluate, predict, models, fetch, forget)
+    for show in (
+        check,
+        score,
+        preprocess,
+        pretrain,
+        train,
+        tune,
+        evaluate,
+        compare,
+        explain,
+        export,
+        predict,
+        models,
+        fetch,
+        forget,
+    )
 }

@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
 PATH_COLUMNS = ("file", "audio")
+MOST_COLUMNS = 16_384
 NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
@@ -36,16 +37,31 @@ def write_table(place: str, table: "DataFrame") -> None:
 
 def table_bytes(table: "DataFrame", suffix: str = ".csv") -> bytes:
     """The `table` as a file with this `suffix`."""
-    table, buffer = table.map(lambda cell: printable_name(cell) if isinstance(cell, str) else cell), io.BytesIO()
+    table, buffer = _map_text(table, lambda cell, _: printable_name(cell)), io.BytesIO()
     if suffix == ".parquet":
         return table.to_parquet(index=False)
-    table = table.round(6).apply(lambda cells: cells.map(lambda cell: _inert(cell, cells.name, suffix)))
+    if suffix == ".xlsx" and table.shape[1] > MOST_COLUMNS:
+        raise InputError(
+            f"A workbook holds {MOST_COLUMNS:,} columns, not {table.shape[1]:,}. Save this as .parquet or .csv."
+        )
+    table = _map_text(table.round(6), lambda cell, column: _inert(cell, column, suffix))
     table = table.rename(columns=lambda title: _inert(title, "", suffix))
     if suffix == ".xlsx":
         table.to_excel(buffer, sheet_name="Sheet", index=False, engine="openpyxl")
         return buffer.getvalue()
     text = table.to_csv(sep="\t" if suffix == ".tsv" else ",", index=False, lineterminator="\r\n")
     return text.encode("utf-8" if text.isascii() else "utf-8-sig")  # Excel needs the byte order mark
+
+
+def _map_text(table: "DataFrame", change: Callable[[str, object], str]) -> "DataFrame":
+    """A copy in which `change` has been given each text cell, and its column."""
+    table = table.copy()
+    for position in (position for position, dtype in enumerate(table.dtypes) if dtype.kind == "O"):
+        cells = table.iloc[:, position]
+        table.isetitem(
+            position, cells.map(lambda cell, own=cells.name: change(cell, own) if isinstance(cell, str) else cell)
+        )
+    return table
 
 
 def _inert(cell: Any, column: object, suffix: str) -> Any:

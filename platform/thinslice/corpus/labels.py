@@ -19,6 +19,10 @@ OUTPUT_COLUMNS = ("problem", "note", "clip", "leak")
 NO_AND_YES = [("no", "yes"), ("false", "true"), ("n", "y"), ("f", "t"), ("nein", "ja"), ("non", "oui"), ("no", "sí")]
 
 
+class NoLabels(InputError):
+    pass
+
+
 @dataclass
 class Labels:
     """One column's. Cells are as `with_code` gives them."""
@@ -43,7 +47,7 @@ def label_columns(sheets: list[Sheet], codebook: Codebook, known: Sequence[str] 
 def read_labels(sheets: list[Sheet], codebook: Codebook, known: Sequence[str]) -> dict[str, Labels]:
     titles = {column: title for sheet in sheets for column, title in sheet.titles.items()}
     if not (columns := label_columns(sheets, codebook, known)):
-        raise InputError(
+        raise NoLabels(
             f"None of the columns ({some(list(titles.values()), 12)}) is a Big Five trait, `hexaco_*` or `interview`. "
             "Name your own label columns with --traits a,b or --columns extraversion=TITLE, or the questionnaire "
             "that they answer with --questionnaire."

@@ -3,6 +3,7 @@
 import os
 import posixpath
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import TypeAlias, Unpack
 
 import numpy as np
@@ -11,6 +12,7 @@ from thinslice import files
 from thinslice.corpus.clips import Clip, Corpus
 from thinslice.corpus.codebook import TableOptions
 from thinslice.corpus.grids import SUFFIXES, TableSource, as_sources, is_frame, place_of
+from thinslice.corpus.labels import NoLabels
 from thinslice.corpus.layouts import is_known_layout
 from thinslice.corpus.paths import recordings_in
 from thinslice.corpus.reading import read_corpus
@@ -24,12 +26,28 @@ def unlabelled_corpus(source: TableSource, **table: Unpack[TableOptions]) -> Cor
     """A table, a known corpus, or any folder of recordings."""
     place = place_of(source)
     if is_frame(source) or not files.is_folder(place) or is_known_layout(place):
-        corpus = read_corpus(source, labelled=False, **table)
-        corpus.validate()
-        for warning in corpus.warnings:
-            say(warning)
-        return corpus
-    clips = _folder_clips(place, "")
+        return _checked(read_corpus(source, labelled=False, **table))
+    return as_corpus(place, _folder_clips(place, ""))
+
+
+def any_corpus(source: TableSource, **table: Unpack[TableOptions]) -> Corpus:
+    """With its labels, if it has any."""
+    place = place_of(source)
+    is_rated = is_frame(source) or not files.is_folder(place) or is_known_layout(place) or table.get("questionnaire")
+    with suppress(NoLabels):
+        if is_rated:
+            return _checked(read_corpus(source, **table))
+    return unlabelled_corpus(source, **table)
+
+
+def _checked(corpus: Corpus) -> Corpus:
+    corpus.validate()
+    for warning in corpus.warnings:
+        say(warning)
+    return corpus
+
+
+def as_corpus(place: str, clips: list[Clip]) -> Corpus:
     return Corpus(place, clips, [], [{} for _ in clips], np.empty((len(clips), 0)), {}, has_people=False)
 
 

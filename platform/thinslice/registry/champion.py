@@ -1,6 +1,6 @@
 """Who holds the `champion` alias."""
 
-import tempfile
+from contextlib import nullcontext
 
 import pandas
 from pandas import DataFrame
@@ -13,7 +13,6 @@ from thinslice.registry.references import CHAMPION
 from thinslice.registry.versions import Version, aliases_of, find, manifest_of, set_alias
 from thinslice.runs.table import read_held_out
 from thinslice.scoring.bundle import Manifest
-from thinslice.scratch import scratch_folder
 from thinslice.store.dataset import Dataset
 from thinslice.store.home import HELD_OUT
 from thinslice.store.people import forgotten_clips
@@ -68,11 +67,8 @@ def _candidate(connection: Connection, version: Version, manifest: Manifest) -> 
     """From its held-out table in the home, or else from the registry's copy of its report."""
     traits, folder = manifest.spec.traits, connection.home.report(version.key)
     scores = DataFrame(columns=(names := [trait.name for trait in traits]))
-    with tempfile.TemporaryDirectory(dir=scratch_folder()) as scratch:
-        if not files.exists(f"{folder}/{HELD_OUT}"):
-            folder, stored = scratch, {artifact.path for artifact in connection.client.list_artifacts(version.run_id)}
-            for name in stored.intersection((HELD_OUT, PREDICTIONS)):
-                runs.download(connection, version.run_id, name, scratch)
+    copy = runs.report_files(connection, version.run_id, (HELD_OUT, PREDICTIONS))
+    with nullcontext(folder) if files.exists(f"{folder}/{HELD_OUT}") else copy as folder:
         if files.exists(f"{folder}/{HELD_OUT}"):
             held = read_held_out(f"{folder}/{HELD_OUT}")
             scores = DataFrame(held.scores, held.ids, names)[held.clean]

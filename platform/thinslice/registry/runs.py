@@ -4,8 +4,9 @@ import posixpath
 import re
 import tempfile
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -93,6 +94,15 @@ def log_folder(connection: Connection, run: Any, folder: str) -> None:
 
 def download(connection: Connection, run_id: str, path: str, target: str) -> str:
     return str(connection.client.download_artifacts(run_id, path, target))
+
+
+@contextmanager
+def report_files(connection: Connection, run_id: str, names: Iterable[str]) -> Iterator[str]:
+    """Yield a temporary folder with those of these files that the run's report has."""
+    with tempfile.TemporaryDirectory(dir=scratch_folder()) as folder:
+        for name in {artifact.path for artifact in connection.client.list_artifacts(run_id)}.intersection(names):
+            download(connection, run_id, name, folder)
+        yield folder
 
 
 def log_run(

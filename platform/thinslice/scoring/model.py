@@ -13,23 +13,26 @@ from thinslice.analysis.calibration import FEWEST_PEOPLE, GAP_AIM, HUMAN_GAP, Ca
 from thinslice.analysis.heldout import set_name
 from thinslice.config.recipe import Device
 from thinslice.corpus.cells import READERS
-from thinslice.corpus.clips import WHOLE, Clip
+from thinslice.corpus.clips import WHOLE, Clip, Segment
 from thinslice.corpus.codebook import TableOptions
 from thinslice.corpus.grids import is_frame
 from thinslice.corpus.unrated import Paths, clips_to_score
 from thinslice.errors import Damaged, InputError
 from thinslice.features.decoding import NO_FINDER, Decoded, Order, people_in
 from thinslice.features.extract import decode_all, encode, with_required
-from thinslice.features.extractor import Row, why_unusable
+from thinslice.features.extractor import Example, Extractor, Row, why_unusable
 from thinslice.learners.learner import State
+from thinslice.media.recording import Recording
 from thinslice.models.device import limited_to
 from thinslice.notes import Code, Note, worded
 from thinslice.progress import duration
+from thinslice.scoring import course
 from thinslice.scoring.bundle import WEIGHTS, read_manifest, read_weights
 
 if TYPE_CHECKING:
     import pandas
 
+SHORTEST_WINDOW = 0.5  # seconds
 FAR = 3  # times shorter or longer than any training clip
 BRIEF = 3.0  # seconds of speech in which Whisper may well find no word
 NOVEL_NOISE, NOVEL = 2.0, 4.0  # a clip like the training clips has a novelty of 1
@@ -41,6 +44,32 @@ class Score(NamedTuple):
     notes: tuple[Note, ...] = ()
     speaks_at: float | None = None  # who was scored
     seconds: float | None = None
+    windows: Sequence[course.Window] = ()
+
+
+class Traced(NamedTuple):
+    score: Score
+    rows: dict[Extractor, Row]
+    example: Example  # those of the rows that were scored
+    timeline: course.Timeline
+    ticks: np.ndarray  # (ticks, traits): their mean is the score
+
+    def windows(self, clip: Clip, size: float) -> list[course.Window]:
+        return [] if self.score.problem else course.windows(self.timeline, self.ticks, clip.segments[0].start, size)
+
+
+def check_window(window: float | None) -> None:
+    if window is not None and not SHORTEST_WINDOW <= window < np.inf:
+        raise InputError(f"A window must last {SHORTEST_WINDOW:g} s or more.")
+
+
+def _by_window(clip: Clip, score: Score) -> Iterator[tuple[Clip, Score]]:
+    for start, end, seconds, values in score.windows:
+        own = dataclasses.replace(clip, segments=(Segment(start, min(end, clip.segments[-1].end)),))
+        ends, problem = np.full((len(values), 2), np.nan), "" if seconds else "the rated person is absent or silent"
+        yield own, Score(np.column_stack([values, ends]), problem, score.notes, score.speaks_at, round(seconds, 3))
+    if not score.windows:
+        yield clip, score
 
 
 class Model:
@@ -76,6 +105,7 @@ class Model:
         human_correlations: bool = False,
         speaks_at: float | str | None = None,
         each_person: bool = False,
+        window: float | None = None,
         **table: Unpack[TableOptions],
     ) -> "pandas.DataFrame":
         """Score recordings. One that cannot be scored gets a `problem` instead.
@@ -86,12 +116,16 @@ class Model:
             human_correlations: Make the traits correlate as the raters' do.
             speaks_at: A time at which the rated person speaks, such as 75 or "1:15", for clips that give none.
             each_person: Give a row for each person in a recording, instead of one for the rated person.
+            window: Give a row for each stretch of so many seconds. Weighted by `seconds_scored`, they give the score.
             table: How to read a table: `columns`, `people` and the other `TableOptions`.
         """
+        check_window(window)
         clips = self.people(clips_to_score(paths, **table), speaks_at, each_person)
-        rows = self.table(clips, self.score(clips, self.decode(clips), human_correlations))
+        rows = self.table(clips, scores := list(self.score(clips, self.decode(clips), human_correlations, window)))
         if is_frame(paths):
-            index = cast("pandas.DataFrame", paths).index[[clip.row for clip in clips]]
+            index = cast("pandas.DataFrame", paths).index[
+                np.repeat([clip.row for clip in clips], [len(own.windows) or 1 for own in scores])
+            ]
             rows.index = index.set_names([None] * index.nlevels)  # a named index is among the columns too
         return rows
 
@@ -118,8 +152,10 @@ class Model:
     def decode(self, clips: Sequence[Clip]) -> Iterator[Decoded]:
         return decode_all(self.orders(clips))
 
-    def score(self, clips: Sequence[Clip], decoded: Iterable[Decoded], human: bool = False) -> Iterator[Score]:
-        """Score the `clips` from what `decode` gave; with the raters' correlations if `human`."""
+    def score(
+        self, clips: Sequence[Clip], decoded: Iterable[Decoded], human: bool = False, window: float | None = None
+    ) -> Iterator[Score]:
+        """Score the `clips` from what `decode` gave; with the raters' correlations if `human`, and by `window`."""
         if human and len(self.spec.traits) > 1 and not any(own.matrix for own in self.manifest.calibrations.values()):
             raise InputError(
                 f"Human correlations need {FEWEST_PEOPLE} held-out people, and this model had fewer. "
@@ -127,27 +163,54 @@ class Model:
             )
         for order, recording in zip(self.orders(clips), decoded, strict=True):
             with limited_to(self.device):
-                score = self._score(order, recording, human)
+                if window is None:
+                    score = self._score(order, encode(order, recording), human)[0]
+                else:
+                    traced = self.trace(order, recording, human)
+                    score = traced.score._replace(windows=traced.windows(order.clip, window))
             yield score
 
-    def _score(self, order: Order, recording: Decoded, human: bool) -> Score:
-        made = encode(order, recording)
+    def _score(self, order: Order, made: dict[Extractor, Row], human: bool) -> tuple[Score, Example]:
         rows = self._without_noise({name: made[own] for name, own in self.spec.extractors.items() if made})
         if problem := order.clip.missing or why_unusable(rows):
-            return Score(np.full((len(self.spec.traits), 3), np.nan), problem)
+            return Score(np.full((len(self.spec.traits), 3), np.nan), problem), {}
         example = {name: row for name, row in rows.items() if not row.problem}
-        calibration = self.manifest.calibrations[set_name(self.spec.extractors[name].modality for name in example)]
-        scores = self.spec.learner.predict(self.state, [example])[0].clip(0, 1)
+        calibration, scores = self._calibration(example), self.spec.learner.predict(self.state, [example])[0].clip(0, 1)
         seconds, found = max(row.seconds for row in rows.values()), next(iter(rows.values())).speaks_at
         notes = (*self._clip_notes(rows), *self._calibration_notes(calibration, human, seconds))
         values = np.stack(calibration.apply(scores, human, seconds), axis=1)
-        return Score(values, "", notes, found, round(seconds, 1))
+        return Score(values, "", notes, found, round(seconds, 1)), example
+
+    def _calibration(self, example: Example) -> Calibration:
+        return self.manifest.calibrations[set_name(self.spec.extractors[name].modality for name in example)]
+
+    def trace(self, order: Order, decoded: Decoded, human: bool = False) -> Traced:
+        """Score the clip of an `order` from its `decoded` recordings, and each moment of it."""
+        for recording in (own for own in decoded if isinstance(own, Recording)):
+            recording.keeps_course = True
+        score, example = self._score(order, rows := encode(order, decoded), human)
+        timeline = course.Timeline.of(*decoded, score.seconds or 0)
+        if score.problem:
+            return Traced(score, rows, example, timeline, np.empty(0))
+        raw = self.spec.learner.predict(self.state, [example])[0].clip(0, 1)
+        pulls = course.deviations(self.spec, self.state, example, timeline) @ self._calibration(example).slopes(
+            raw, human
+        )
+        return Traced(score, rows, example, timeline, score.values[:, 0] + pulls)
+
+    def by_modality(self, traced: Traced) -> dict[str, np.ndarray]:
+        """What each adds to the training mean. What calibration makes of a yes-or-no trait is shared out equally."""
+        parts = course.by_modality(self.spec, self.state, traced.example, means := np.array(self.manifest.data.means))
+        rest = traced.score.values[:, 0] - means - sum(parts.values())
+        return {modality: own + rest / len(parts) for modality, own in parts.items()}
 
     def table(self, clips: Sequence[Clip], scores: Iterable[Score]) -> "pandas.DataFrame":
-        """A row for each of the `clips`, with its `scores` on the corpus's scale, then its table's columns."""
+        """A row for each of the `clips` or their windows: the `scores` on their scales, then a table's columns."""
         import pandas
 
-        values, problems, notes, times, seconds = zip(*scores, strict=True)
+        given = list(scores)
+        clips, scores = zip(*(row for pair in zip(clips, given, strict=True) for row in _by_window(*pair)), strict=True)
+        values, problems, notes, times, seconds, _ = zip(*scores, strict=True)
         columns: dict[str, object] = {"file": [clip.name for clip in clips]}
         if any(clip.segments != WHOLE for clip in clips):
             columns["start"] = [clip.segments[0].start for clip in clips]
@@ -155,7 +218,7 @@ class Model:
         for trait, own in zip(self.spec.traits, np.stack(values, axis=2), strict=True):
             columns |= dict(zip(trait.score_columns, trait.on_scale(own), strict=True))
         table = pandas.DataFrame(columns | {"problem": problems, "note": list(map(worded, notes))})
-        if self.spec.finds_person:
+        if self.spec.finds_person or any(own.windows for own in given):
             named = (
                 found if clip.speaks_at is None else clip.speaks_at for clip, found in zip(clips, times, strict=True)
             )
@@ -217,6 +280,7 @@ class ScoringJob:
     model: Model
     clips: list[Clip]
     human: bool
+    window: float | None = None
 
     @property
     def orders(self) -> list[Order]:
@@ -226,7 +290,7 @@ class ScoringJob:
         return self.model.decode(self.clips)
 
     def finish(self, decoded: Iterable[Decoded]) -> list[Score]:
-        return list(self.model.score(self.clips, decoded, self.human))
+        return list(self.model.score(self.clips, decoded, self.human, self.window))
 
 
 @cache

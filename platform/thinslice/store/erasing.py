@@ -1,4 +1,4 @@
-"""Delete what a home holds about one person: feature rows, rows of tables, working folders and contact sheets."""
+"""Delete what a home holds about one person: feature rows, rows of tables, working folders, and pages with faces."""
 
 import csv
 import io
@@ -15,7 +15,7 @@ from thinslice import files
 from thinslice.corpus.clips import FEWEST_IN_GROUP
 from thinslice.errors import Damaged, Failure
 from thinslice.store import people
-from thinslice.store.home import HELD_OUT, Home
+from thinslice.store.home import EXPLANATIONS, HELD_OUT, Home
 from thinslice.store.shards import Entry, remove_rows
 
 TABLES = ("predictions.csv", "selection.csv", "rejects.csv", "clips.csv")
@@ -74,7 +74,7 @@ def erase(home: Home, erasure: Erasure, dry_run: bool = False) -> Erased:
     reports = [place for run in runs for place in files.listing(f"{run}/report")]
     reports += files.listing(home.path("artifacts"), deep=True)
     lines = sum(erase_from_report(place, erasure.has_record, dry_run) for place in (*reports, *lists))
-    sheets = [place for place in lists if place.endswith("/faces.html")]
+    sheets = [place for place in lists if place.endswith("/faces.html")] + files.listing(home.path(EXPLANATIONS))
     if not dry_run:
         for place in (*work, *sheets, *(lists if erasure.untraceable else ())):
             files.delete(place)

@@ -10,6 +10,7 @@ from thinslice.files import Place
 
 DEMO_TABLE = "demo-1/demo.csv"  # other generated clips need another folder
 HELD_OUT = "heldout.parquet"  # in a run's report folder
+EXPLANATIONS = "explanations"  # the folder of the pages of `explain`
 MODEL_NAME = re.compile(r"\w[\w.-]{0,99}")
 
 

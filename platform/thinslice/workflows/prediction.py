@@ -12,7 +12,7 @@ from thinslice.corpus.export import check_destination, write_table
 from thinslice.corpus.unrated import clips_to_score
 from thinslice.files import Place
 from thinslice.progress import count, say, stage
-from thinslice.scoring.model import ScoringJob
+from thinslice.scoring.model import ScoringJob, check_window
 from thinslice.workflows.models import load
 
 MANY, MANY_ON_A_CLUSTER = 200, 16  # clips; for fewer, Ray takes longer to start than it saves
@@ -27,11 +27,13 @@ def predict(
     human_correlations: bool = False,
     speaks_at: float | str | None = None,
     each_person: bool = False,
+    window: float | None = None,
     home: Place | None = None,
     device: Device = "auto",
     **table: Unpack[TableOptions],
 ) -> dict[str, Any]:
     """The command: `load(model, home=home, device=device).predict(paths, ...)` with a progress bar, saved to `out`."""
+    check_window(window)
     clips, target = clips_to_score(paths, **table), files.absolute(out) if out else ""
     if target:
         check_destination(target, [files.absolute(path) for path in paths])
@@ -42,12 +44,12 @@ def predict(
         clips = scorer.people(clips, speaks_at, each_person)
     with stage(f"Scoring {count(len(clips), 'clip')}") as update:
         if len(clips) < (MANY if is_embedded() else MANY_ON_A_CLUSTER) and not elsewhere:
-            coming = enumerate(scorer.score(clips, scorer.decode(clips), human_correlations))
+            coming = enumerate(scorer.score(clips, scorer.decode(clips), human_correlations, window))
         else:
             from thinslice.cluster.data import run_jobs
 
             jobs = [
-                ScoringJob(scorer, clips[n : n + CLIPS_A_JOB], human_correlations)
+                ScoringJob(scorer, clips[n : n + CLIPS_A_JOB], human_correlations, window)
                 for n in range(0, len(clips), CLIPS_A_JOB)
             ]
             done = run_jobs(jobs, Resources(device=device), True)

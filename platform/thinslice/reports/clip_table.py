@@ -1,0 +1,49 @@
+"""The table of `export`: a row for each clip."""
+
+import numpy as np
+import pandas
+from pandas import DataFrame
+
+from thinslice.corpus.clips import WHOLE, Corpus
+from thinslice.features.cues import CUES
+from thinslice.store.dataset import Dataset
+from thinslice.store.examples import Examples
+
+
+def clip_table(corpus: Corpus, data: Dataset, embeddings: bool) -> DataFrame:
+    """The usable clips of a `corpus`, which are the `data`, and its rejects, in its order. No forgotten person."""
+    usable = {clip.label: position for position, clip in enumerate(data.corpus.clips)}
+    reasons = {reject["file"]: reject["reason"] for reject in data.rejects}
+    corpus = corpus.take([n for n, clip in enumerate(corpus.clips) if clip.label in usable or clip.label in reasons])
+    clips, positions = corpus.clips, [usable.get(clip.label, -1) for clip in corpus.clips]
+    columns: dict[str, object] = {"file": [clip.name for clip in clips], "person": [clip.person for clip in clips]}
+    if any(clip.segments != WHOLE for clip in clips):
+        columns["start"] = [clip.segments[0].start for clip in clips]
+        columns["end"] = np.nan_to_num([clip.segments[-1].end for clip in clips], posinf=np.nan)
+    columns |= {"split": [clip.split for clip in clips]} if any(clip.split for clip in clips) else {}
+    columns |= {
+        trait.column: trait.on_scale(labels) for trait, labels in zip(corpus.traits, corpus.labels.T, strict=True)
+    }
+    columns |= {"raters": list(map(len, corpus.ratings))} if corpus.traits else {}
+    measured = DataFrame([item.cues for item in data.items], columns=CUES).assign(
+        speaks_at=np.array([item.speaks_at for item in data.items], float),
+        seconds=[item.seconds for item in data.items],
+    )
+    own = (
+        DataFrame([clip.cells for clip in clips]) if not corpus.traits else DataFrame(corpus.groups | corpus.covariates)
+    )
+    parts = [
+        DataFrame(columns),
+        measured.reindex(positions),
+        DataFrame({"problem": [reasons.get(c.label, "") for c in clips]}),
+        own,
+    ]
+    parts += [_summaries(data, name).reindex(positions) for name in data.extractors if embeddings]
+    table = pandas.concat([part.reset_index(drop=True) for part in parts], axis=1)
+    return table.loc[:, ~table.columns.duplicated()]
+
+
+def _summaries(data: Dataset, name: str) -> DataFrame:
+    examples, positions = Examples(data.locations), [n for n, item in enumerate(data.items) if name in item.location]
+    rows = [summary for position in positions if (summary := examples.row(position, name).summary) is not None]
+    return DataFrame(np.stack(rows), positions).add_prefix(f"{name}_") if rows else DataFrame()
