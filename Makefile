@@ -9,10 +9,10 @@ install: .venv/installed
 
 $(UV):
 	$(PYTHON) -m venv .tools/uv
-	.tools/uv/bin/pip install --quiet uv==0.14.0
+	.tools/uv/bin/pip install --quiet uv==0.14.1
 
 .venv/installed: pyproject.toml constraints.txt | $(UV)
-	$(UV) venv --quiet --allow-existing --python $(PYTHON) .venv
+	$(UV) venv --quiet --allow-existing .venv
 	$(UV) pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
@@ -39,7 +39,7 @@ drill: install servers
 
 # All tests, with the lowest versions that pyproject.toml allows.
 test-oldest: | $(UV)
-	$(UV) venv --quiet --clear --python $(PYTHON) .tools/oldest
+	$(UV) venv --quiet --clear .tools/oldest
 	$(UV) pip install --quiet --compile-bytecode --python .tools/oldest --resolution lowest-direct --editable '.[dev]'
 	.tools/oldest/bin/pytest -n 2 --dist loadgroup $(ARGS)
 
@@ -65,7 +65,7 @@ test-gpu:
 wheel: | $(UV)
 	$(UV) build --quiet --out-dir dist
 	set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \
-	$(UV) venv --quiet --python $(PYTHON) $$scratch/venv; \
+	$(UV) venv --quiet $$scratch/venv; \
 	$(UV) pip install --quiet --compile-bytecode --python $$scratch/venv/bin/python --constraint constraints.txt dist/thinslice-*.whl; \
 	cd $$scratch; export THINSLICE_HOME=$$scratch/home; \
 	venv/bin/thinslice demo --set face_model=cascade; \

@@ -10,13 +10,11 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache, wraps
-from typing import IO, Any, ParamSpec, TypeVar
+from typing import IO, Any
 
 from thinslice.errors import Failure
 from thinslice.progress import say
 
-P = ParamSpec("P")
-T = TypeVar("T")
 Stamp = tuple[int, str]  # a size, and a mark that changes with the content
 
 RETRY_SECONDS, SILENT_SECONDS, LONGEST_PAUSE = 180, 10, 5.0
@@ -29,7 +27,7 @@ class Interrupted(Exception):
     """S3 is away or busy, or an object was replaced between two reads of it."""
 
 
-def retry(call: Callable[P, T]) -> Callable[P, T]:
+def retry[**P, T](call: Callable[P, T]) -> Callable[P, T]:
     """Repeat a `call` while it is `Interrupted`, with exponential backoff."""
 
     @wraps(call)

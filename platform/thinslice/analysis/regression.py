@@ -17,7 +17,7 @@ def standardised(columns: np.ndarray) -> np.ndarray:
 
 def correlation(x: np.ndarray, y: np.ndarray, people: np.ndarray) -> Estimate:
     """Of each column of `x` with the same of `y`, on any scales, and last their mean."""
-    return estimate(*np.broadcast_arrays(*(0.5 + 0.1 * standardised(own) for own in (x, y))), people)["r"]
+    return estimate(0.5 + 0.1 * standardised(x), 0.5 + 0.1 * standardised(y), people)["r"]
 
 
 def indicators(groups: Sequence[str], kept: Iterable[str]) -> np.ndarray:

@@ -153,7 +153,7 @@ def parse(arguments: list[str], *, needs_corpus: bool = True) -> dict[str, Any]:
         for name, argument in TABLE.items() if "TABLE" in names else ():
             table.add_argument(name, **argument)
         for name in (*names.removesuffix("TABLE").split(), "--home", "--json"):
-            optional = {"nargs": "?"} if name == "corpus" and not needs_corpus else {}
+            optional: dict[str, Any] = {"nargs": "?"} if name == "corpus" and not needs_corpus else {}
             own.add_argument(name, **ARGUMENTS[name] | CHANGES.get((command, name), {}) | optional)
     options = vars(parser.parse_args(_joined(arguments or ["--help"])))
     return options | ({"columns": ",".join(options["columns"])} if "columns" in options else {})

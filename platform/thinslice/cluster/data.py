@@ -19,7 +19,7 @@ from thinslice.config.recipe import Resources
 from thinslice.models.device import limited_to
 from thinslice.store.hashes import try_hash
 from thinslice.store.home import Home
-from thinslice.store.jobs import T, Work
+from thinslice.store.jobs import Work
 
 RETRIES = 4  # of a task whose worker or node died. Ray Data's own default is for ever.
 HASHES_A_TASK = 64
@@ -32,7 +32,7 @@ def _check(marker: Sentinel | None, item: Work[Any]) -> None:
         require_visible(order.clip.file)
 
 
-def _whole(marker: Sentinel | None, item: Work[T]) -> T:
+def _whole[T](marker: Sentinel | None, item: Work[T]) -> T:
     _check(marker, item)
     with limited_to("cpu"):
         return item.finish(item.decode())
@@ -43,7 +43,7 @@ def _decode(item: Work[Any]) -> tuple[Work[Any], list[Any]]:
     return item, list(item.decode())
 
 
-def _finish(marker: Sentinel | None, item: tuple[Work[T], list[Any]]) -> T:
+def _finish[T](marker: Sentinel | None, item: tuple[Work[T], list[Any]]) -> T:
     if marker:
         marker.check()
     return item[0].finish(item[1])
@@ -88,7 +88,7 @@ def _results(dataset: Any, watch: NodeWatch) -> Iterator[tuple[int, Any]]:
         raise own_error(error) from None
 
 
-def run_jobs(
+def run_jobs[T](
     jobs: Sequence[Work[T]], resources: Resources, encoders: bool, home: Home | None = None
 ) -> Iterator[tuple[int, T]]:
     """Yield each job's number and result as it ends. CPUs decode; where there are `encoders` and GPUs, those encode."""

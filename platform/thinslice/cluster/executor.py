@@ -21,7 +21,7 @@ from thinslice.store.erasing import require_unforgotten
 from thinslice.store.examples import Examples
 from thinslice.store.hashes import hash_here
 from thinslice.store.home import Home
-from thinslice.store.jobs import Finished, Job, T, Work
+from thinslice.store.jobs import Finished, Job, Work
 from thinslice.store.trials import OUT_OF_TIME, RUNNING, Trial
 
 WORTH_RAY_SECONDS = 30.0  # of work that is left; Ray and its workers take about half of that to start
@@ -52,7 +52,7 @@ def _watching_pace(update: Update = lambda share, detail: None) -> Update:
     return watch
 
 
-def run_jobs(
+def run_jobs[T](
     jobs: Sequence[Work[T]], asked: Resources, here: bool, home: Home | None = None
 ) -> Iterator[tuple[int, T]]:
     """Yield each job's number and result. Jobs that start `here` move to Ray Data if they prove slow."""

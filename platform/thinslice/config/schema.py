@@ -5,15 +5,13 @@ import pkgutil
 from collections.abc import Callable, Collection
 from functools import cache, reduce
 from operator import or_
-from typing import Annotated, Any, TypeVar, dataclass_transform
+from typing import Annotated, Any, dataclass_transform
 
 import pydantic
 from pydantic import BeforeValidator, Field
 
 from thinslice.config.reading import nearest
 from thinslice.errors import InputError
-
-T = TypeVar("T")
 
 
 def _no_bool(value: Any) -> Any:
@@ -28,11 +26,11 @@ Count = Annotated[int, Field(ge=0), BeforeValidator(_no_bool)]
 Positive = Annotated[int, Field(ge=1), BeforeValidator(_no_bool)]
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False), BeforeValidator(_no_bool)]
 Share = Annotated[float, Field(ge=0, lt=1)]
-Several = Annotated[tuple[T, ...], BeforeValidator(_as_list)]  # a list, or text with commas
+type Several[T] = Annotated[tuple[T, ...], BeforeValidator(_as_list)]  # a list, or text with commas
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
-def validated(cls: type[T]) -> type[T]:
+def validated[T](cls: type[T]) -> type[T]:
     """Make a frozen dataclass that checks its fields against their annotations."""
     config = pydantic.ConfigDict(extra="forbid", defer_build=True, ser_json_inf_nan="constants")
     return pydantic.dataclasses.dataclass(cls, frozen=True, kw_only=True, config=config)  # type: ignore[return-value]
@@ -57,7 +55,7 @@ def dump(value: object) -> Any:
     return _adapter(type(value)).dump_python(value, mode="json")
 
 
-def build(cls: type[T], values: Any, prefix: str = "", known: Collection[str] = ()) -> T:
+def build[T](cls: type[T], values: Any, prefix: str = "", known: Collection[str] = ()) -> T:
     """Make a dataclass of plain values, or raise an InputError that names the first wrong key.
 
     Args:

@@ -5,16 +5,14 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, Unpack
+from typing import Any, Literal, Self, TypedDict, Unpack
 
 import numpy as np
 
 from thinslice.config.reading import nearest
 from thinslice.corpus.cell_text import cell_text, parts, plain
+from thinslice.corpus.grids import TableSource
 from thinslice.errors import InputError
-
-if TYPE_CHECKING:
-    from thinslice.corpus.grids import TableSource
 
 Scale = tuple[float, float]
 Names = str | Sequence[Any]  # a list, or one text with commas
@@ -41,7 +39,7 @@ class TableOptions(TypedDict, total=False):
     """Whether reverse-keyed items are as answered, or reversed already. By default the answers must show it."""
     outcomes: Names
     """The codes of a comparison, from the first clip's win to the second's."""
-    people: "TableSource | None"
+    people: TableSource | None
     """A second table with a row for each person: their groups, age and self-reports."""
     without_raters: Names
     """Raters to leave out."""
@@ -62,7 +60,7 @@ class Codebook:
     items: tuple[str, ...] = ()
     reversed: str | None = None
     outcomes: tuple[str, ...] = ()
-    people: "TableSource | None" = None
+    people: TableSource | None = None
     without_raters: tuple[str, ...] = ()
     keep_offsets: bool = False
 

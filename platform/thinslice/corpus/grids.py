@@ -8,7 +8,7 @@ import zipfile
 from collections.abc import Callable, Iterable
 from itertools import islice
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import charset_normalizer
 import pyarrow as pa
@@ -32,7 +32,7 @@ TITLE_ROWS = 30
 FRAME = "DataFrame"
 
 IsHeader = Callable[[list[str]], bool]
-TableSource: TypeAlias = "files.Place | DataFrame"
+type TableSource = files.Place | DataFrame
 
 
 def is_frame(source: object) -> bool:
@@ -44,7 +44,7 @@ def place_of(source: TableSource) -> str:
     return files.absolute(FRAME if is_frame(source) else source)
 
 
-def as_sources(given: "TableSource | Iterable[TableSource]") -> list[TableSource]:
+def as_sources(given: TableSource | Iterable[TableSource]) -> list[TableSource]:
     return [given] if isinstance(given, str | os.PathLike) or is_frame(given) else list(given)
 
 

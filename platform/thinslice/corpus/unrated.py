@@ -4,7 +4,7 @@ import os
 import posixpath
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import TypeAlias, Unpack
+from typing import Unpack
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from thinslice.corpus.reading import read_corpus
 from thinslice.errors import InputError
 from thinslice.progress import count, printable_name, say, some
 
-Paths: TypeAlias = "TableSource | Iterable[TableSource]"
+type Paths = TableSource | Iterable[TableSource]
 
 
 def unlabelled_corpus(source: TableSource, **table: Unpack[TableOptions]) -> Corpus:

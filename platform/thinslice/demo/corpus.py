@@ -55,7 +55,7 @@ def generate(folder: str, people: int = 60, clips: int = 2, seconds: float = 4.0
                 sound = voice(
                     random, seconds, 100 * 2.4 ** traits["extraversion"], 2 + 5 * traits["neuroticism"], tract
                 )
-                write_video(draft.name, (portrait(looks, shift=tuple(shift)) for shift in sway), sound, FPS)
+                write_video(draft.name, (portrait(looks, shift=(x, y)) for x, y in sway), sound, FPS)
                 name = f"clips/generated-{person:03}-{clip}.mp4"
                 files.write(f"{folder}/{name}", files.read(draft.name))
                 labels = traits | {twin: traits[trait] for twin, trait in TWINS.items()}

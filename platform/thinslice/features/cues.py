@@ -87,7 +87,8 @@ def cue_extractors(extractors: Iterable[Extractor]) -> list[Extractor]:
         if own.modality == "audio":
             found.setdefault("audio", VoiceCues(person=own.person))
         elif isinstance(own, FaceStates):
-            found.setdefault("face", FaceCues(**vars(own) | {"kind": "face_cues"}))
+            settings = {name: value for name, value in vars(own).items() if name != "kind"}
+            found.setdefault("face", FaceCues(**settings))
     return list(found.values())
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,10 +17,9 @@ from thinslice.models.image_encoder import ImageEncoder
 from thinslice.models.sources import Source
 
 GPU_BATCH = 64
-T = TypeVar("T")
 
 
-def _per_device(load: Callable[..., T]) -> Callable[..., T]:
+def _per_device[T](load: Callable[..., T]) -> Callable[..., T]:
     """Keep what it loads, once for each device that is used."""
     loaded = cache(lambda device, *arguments: load(*arguments))
     return lambda *arguments: loaded(best_device(), *arguments)

@@ -76,7 +76,9 @@ def fit_ridges(
             for own, linear, (weight, bias, left_out) in zip(parts, linears, solved, strict=True):
                 linear.weight[traits], linear.bias[traits] = weight.T, bias
                 for some in np.split(np.flatnonzero(~known.cpu()), range(CHUNK, len(rows), CHUNK)):
-                    own[rows[some, None], m, traits] = linear(standardise(summaries[some].to(device)))[:, traits]
+                    own[rows[some, None], m, traits] = linear(standardise(summaries[some.tolist()].to(device)))[
+                        :, traits
+                    ]
                 own[chosen[:, None], m, traits] = left_out
     for ridge, mean, own, wanted in zip(ridges, means, parts, targets.unbind(1), strict=True):
         ridge.mean.copy_(mean)

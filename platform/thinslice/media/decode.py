@@ -50,7 +50,7 @@ def decode(request: Request, sound: IO[bytes], heartbeat: Callable[[], object]) 
 def _opened(path: str) -> Iterator[Any]:
     with open(path, "rb") as file:
         try:
-            container = av.open(_Nameless(file), options=OPTIONS, metadata_errors="ignore")
+            container = av.open(_Nameless(file), options=OPTIONS)
         except av.FFmpegError:
             raise Unreadable("it is no audio or video file, or its header is missing or damaged") from None
         with container:

@@ -2,14 +2,12 @@
 
 import io
 from dataclasses import dataclass, field
-from typing import IO, Any, NamedTuple, TypeVar
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
 from thinslice.corpus.clips import WHOLE, Segment
 from thinslice.notes import Note
-
-T = TypeVar("T")
 
 RATE = 16_000
 FULL_SCALE = 32768
@@ -139,6 +137,6 @@ class Recording:
     encoded: dict[object, Any] = field(default_factory=dict)  # states that several extractors share
 
 
-def evenly(items: list[T], most: int) -> list[T]:
+def evenly[T](items: list[T], most: int) -> list[T]:
     count = min(most, len(items))
     return [items[int((slot + 0.5) * len(items) / count)] for slot in range(count)]

@@ -26,9 +26,9 @@ from thinslice.scratch import scratch_folder
 
 # The package itself travels inside the model: its name on a public index could belong to anyone.
 REQUIREMENTS = (
-    "av", "babel", "charset-normalizer", "huggingface-hub", "mlflow", "numpy", "onnxruntime", "opencv-python-headless",
-    "pandas", "pillow", "pyarrow", "pydantic", "psutil", "python-calamine", "pyyaml", "safetensors",
-    "silero-vad", "timm", "torch", "torchaudio", "transformers",
+    "av", "babel", "charset-normalizer", "huggingface-hub", "mlflow", "numpy", "onnxruntime",
+    "opencv-contrib-python-headless", "pandas", "pillow", "pyarrow", "pydantic", "psutil", "python-calamine",
+    "pyyaml", "safetensors", "silero-vad", "timm", "torch", "torchaudio", "transformers",
 )  # fmt: skip
 DESCRIPTION = {
     "transcript": "string",

@@ -59,7 +59,9 @@ def sliced(data: Dataset, seconds: float, prepare: Prepare) -> Dataset:
     """The usable slices of so many `seconds`. A clip that is hardly longer is its own slice."""
     is_long = np.array([item.seconds > 1.05 * seconds for item in data.items])
     short = data.take(np.flatnonzero(~is_long))
-    if not (copies := [(p, _slice(data.corpus.clips[p], data.items[p], seconds)) for p in np.flatnonzero(is_long)]):
+    if not (
+        copies := [(p, _slice(data.corpus.clips[p], data.items[p], seconds)) for p in np.flatnonzero(is_long).tolist()]
+    ):
         return short
     cut, positions = _prepared(data, copies, data.extractors, prepare), {own: p for p, own in enumerate(data.ids)}
     items = [*short.items, *cut.items]

@@ -3,6 +3,7 @@
 import io
 import json
 from dataclasses import asdict
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -26,7 +27,7 @@ def write_held_out(place: str, held: HeldOut) -> None:
     figures = {"labels": corpus.labels, "training_mean": held.means} | (
         {} if held.probe is None else {PROBE: held.probe}
     )
-    for kind, arrays in (
+    parts: tuple[tuple[str, Any], ...] = (
         ("scores", held.by_set),
         ("refitted", held.refitted),
         ("plain", held.plain),
@@ -35,7 +36,8 @@ def write_held_out(place: str, held: HeldOut) -> None:
         ("cue", held.cues),
         ("covariate", corpus.covariates),
         *((f"slice {seconds!r}", own) for seconds, own in held.slices.items()),
-    ):
+    )
+    for kind, arrays in parts:
         pairs = arrays.items() if isinstance(arrays, dict) else enumerate(arrays or ())
         figures |= {f"{kind}/{name}": values for name, values in pairs}
     table = pa.table(

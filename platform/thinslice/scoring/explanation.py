@@ -63,7 +63,7 @@ def explain_clip(model: Model, clip: Clip, window: float | None) -> Explanation:
 def _transcript(model: Model) -> Extractor | None:
     """The model's own. One that reads no words has the transcriber at hand if its encoder reads whole clips."""
     speech = model.spec.sources.get("speech") or model.spec.sources.get("whole_clip")
-    return speech and Transcript(speech=speech, person=next(iter(model.spec.extractors.values())).person)
+    return Transcript(speech=speech, person=next(iter(model.spec.extractors.values())).person) if speech else None
 
 
 def _voices(row: Row, ticks: np.ndarray) -> np.ndarray:

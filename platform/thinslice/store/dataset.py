@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypedDict, TypeVar
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 
@@ -23,8 +23,6 @@ from thinslice.store.jobs import Finished, Indexes, Job, missing_work
 from thinslice.store.migration import folder_of
 from thinslice.store.people import Identified
 from thinslice.store.shards import fetch, read_index
-
-T = TypeVar("T")
 
 
 class Reject(TypedDict):
@@ -98,7 +96,7 @@ class Dataset:
         ours = {one: name for name, one in self.extractors.items()}
         names = {name: ours[one] for name, one in extractors.items()}
 
-        def renamed(parts: dict[str, T]) -> dict[str, T]:
+        def renamed[T](parts: dict[str, T]) -> dict[str, T]:
             return {name: parts[old] for name, old in names.items() if old in parts}
 
         items = [item._replace(location=renamed(item.location), facts=renamed(item.facts)) for item in self.items]

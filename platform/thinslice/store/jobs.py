@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from thinslice.corpus.paths import AUDIO_SUFFIXES
 from thinslice.features.decoding import Decoded, Order
@@ -22,10 +22,9 @@ FEWEST_JOBS = 16
 AUDIO_BYTES_A_SECOND, VIDEO_BYTES_A_SECOND = 16_000, 60_000
 
 Indexes = dict[Extractor, dict[str, Entry]]  # each one's rows, by key
-T = TypeVar("T", covariant=True)
 
 
-class Work(Protocol[T]):
+class Work[T](Protocol):
     """A job in two steps, so that CPUs can decode what a GPU encodes."""
 
     @property

@@ -22,7 +22,7 @@ from thinslice.workflows.models import locate_model
 def compare(
     models: Sequence[Place],
     *,
-    corpus: "TableSource | None" = None,
+    corpus: TableSource | None = None,
     home: Place | None = None,
     **table: Unpack[TableOptions],
 ) -> Compared:

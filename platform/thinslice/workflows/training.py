@@ -98,8 +98,8 @@ def finish(run: Run, name: str, command: str, standings: Standings | None = None
     held, prepare = held_out(run), partial(executor.prepare, home=run.home, asked=run.recipe.resources)
     if held.probe is None and (probe := probe_run(run, partial(prepare, run.data.corpus))):
         executor.carry_out(probe, "Fitting the probe")
-        own = held_out(probe)
-        held.probe, held.curve, held.people_trained_on = own.probe, own.curve, own.people_trained_on
+        its = held_out(probe)
+        held.probe, held.curve, held.people_trained_on = its.probe, its.curve, its.people_trained_on
     calibrations = calibrations_of(run, held, prepare)
     with stage("Writing the report"):
         figures = write_report(run.home.report(run.key), held, run_context(run, held, name, standings, command))

@@ -5,7 +5,6 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -15,9 +14,6 @@ from thinslice.features.extractor import Example, Row
 from thinslice.models.batch import Batch, Packed
 from thinslice.models.encoders import FACE_PIXELS
 from thinslice.models.network import Network
-
-T = TypeVar("T")
-U = TypeVar("U")
 
 CHARACTERS_A_SECOND = 30  # twice the pace of speech: a bound for a transcript that comes with no length
 AHEAD = 4
@@ -77,7 +73,7 @@ def shuffled_batches(count: int, size: int, random: np.random.Generator) -> list
     return np.split(order, range(size, count - (size > 1), size))
 
 
-def prefetched(make: Callable[[T], U], items: Iterable[T], threads: int = 1) -> Iterator[U]:
+def prefetched[T, U](make: Callable[[T], U], items: Iterable[T], threads: int = 1) -> Iterator[U]:
     """`map`, working a few items ahead in other threads."""
     with ThreadPoolExecutor(threads) as pool:
         coming: deque[Future[U]] = deque()

@@ -1,12 +1,9 @@
 """The other workers of a run, if there are any."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import numpy as np
 import torch.distributed as dist
-
-T = TypeVar("T")
 
 
 def world() -> int:
@@ -17,7 +14,7 @@ def rank() -> int:
     return dist.get_rank() if dist.is_initialized() else 0
 
 
-def gather(value: T) -> list[T]:
+def gather[T](value: T) -> list[T]:
     if world() == 1:
         return [value]
     values = [value] * world()
@@ -25,7 +22,7 @@ def gather(value: T) -> list[T]:
     return values
 
 
-def on_first(call: Callable[[], T]) -> T:
+def on_first[T](call: Callable[[], T]) -> T:
     """Run on one worker; all wait for it, and get its result. So they never disagree about what the home holds."""
     return gather(call() if rank() == 0 else None)[0]  # type: ignore[return-value]
 
