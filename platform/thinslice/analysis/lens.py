@@ -45,7 +45,7 @@ def _sides(held: HeldOut) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _pairs(x: np.ndarray, sides: list[np.ndarray], people: np.ndarray) -> list[Pair]:
-    intervals = correlation(np.tile(x, 2), np.hstack(sides), people)[:-1].simultaneous()
+    intervals = correlation(np.tile(x, 2), np.hstack(sides), people)[:-1].simultaneous(len(set(people)), True)
     return list(map(Pair, intervals[: x.shape[1]], intervals[x.shape[1] :]))
 
 
@@ -75,7 +75,7 @@ def confounds(held: HeldOut) -> dict[tuple[str, str], Confound]:
     labels, scores = _sides(held)
     alone = (correlation(cross_validated(x, labels, people), labels, people)[:-1] for x in designs.values())
     rest = (correlation(residuals(scores, x), residuals(labels, x), people)[:-1] for x in designs.values())
-    found = map(Confound, *(Estimate.joined(parts).simultaneous() for parts in (alone, rest)))
+    found = map(Confound, *(Estimate.joined(parts).simultaneous(len(set(people)), True) for parts in (alone, rest)))
     return dict(zip(((title, trait.column) for title in designs for trait in corpus.traits), found, strict=True))
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 RESAMPLES, BATCH = 2000, 100
 FEWEST_PEOPLE = 8  # resampling fewer gives intervals that are far too narrow
+PEOPLE_A_DEGREE = 5  # of freedom. It holds false alarms near 5% in simulations from 30 people on
 METRICS = ("r", "concordance", "1-MAE", "accuracy", "F1")
 
 
@@ -83,13 +84,23 @@ class Estimate:
         values, resampled = zip(*((own.value, own.resampled) for own in parts), strict=True)
         return cls(np.concatenate(values), np.concatenate(resampled, axis=1))
 
-    def simultaneous(self) -> list[Interval]:
-        """Intervals that all hold at once, 95% of the time: a sup-t band (Montiel Olea and Plagborg-Møller, 2019)."""
-        deviations = self.resampled - self.value
-        errors = np.sqrt(average(deviations**2, 0))
-        largest = np.nan_to_num(abs(deviations) / errors.clip(min=1e-12)).max(1, initial=0)
-        radii = np.quantile(largest, 0.95) * errors
-        return list(map(Interval, *(own.tolist() for own in (self.value, self.value - radii, self.value + radii))))
+    def simultaneous(self, people: int, of_correlations: bool = False) -> list[Interval]:
+        """Intervals that all hold at once, 95% of the time: a sup-t band (Montiel Olea and Plagborg-Møller, 2019).
+
+        Args:
+            people: Who were resampled. Their standard errors are noisy, so the critical value is Student's.
+            of_correlations: Work on Fisher's z.
+        """
+        from scipy.special import ndtr, stdtrit
+
+        value, resampled = (
+            np.arctanh(own.clip(-0.9999, 0.9999)) if of_correlations else own for own in (self.value, self.resampled)
+        )
+        errors = np.sqrt(average((resampled - value) ** 2, 0))
+        largest = np.nan_to_num(abs(resampled - value) / errors.clip(min=1e-12)).max(1, initial=0)
+        radii = stdtrit(max(4.0, people / PEOPLE_A_DEGREE), ndtr(np.quantile(largest, 0.95))) * errors
+        ends = (np.tanh(own) if of_correlations else own for own in (value - radii, value + radii))
+        return list(map(Interval, self.value.tolist(), *(own.tolist() for own in ends)))
 
     def at(self, trait: int = -1) -> Interval:
         """By default, of the mean."""
@@ -127,7 +138,7 @@ def estimate(
 ) -> dict[str, Estimate]:
     """Each metric, with a cluster bootstrap over the `people`. Accuracy and F1 split at the `thresholds`."""
     owners = np.unique(people, return_inverse=True)[1]
-    terms, count = _terms(scores, labels, thresholds), owners.max() + 1
+    terms, count = _terms(scores, labels, thresholds), int(owners.max()) + 1
     sums = np.zeros((count, *terms.shape[1:]))
     np.add.at(sums, owners, terms)
     flat = sums.reshape(count, -1)

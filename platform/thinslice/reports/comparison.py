@@ -20,10 +20,12 @@ def describe(found: Comparison) -> Compared:
     """Each model against the first. The intervals of the means hold at once, and so do those of single traits."""
     (first, base), *others = ((name, own["r"]) for name, own in found.metrics.items())
     means = Estimate.joined((r - base)[-1:] for _, r in others)
-    traits = iter(Estimate.joined((r - base)[:-1] for _, r in others).simultaneous())
+    traits = iter(Estimate.joined((r - base)[:-1] for _, r in others).simultaneous(found.people))
     who = f"On {count(found.clips, 'clip')} of {count(found.people, 'person', 'people')} whom none of them saw"
     rows, verdict = [], [] if found.same_labels else [f"Their labels differ, so those of {first} were used."]
-    for (name, r), mean in zip(others, means.simultaneous() if len(others) > 1 else [means.at()], strict=True):
+    for (name, r), mean in zip(
+        others, means.simultaneous(found.people) if len(others) > 1 else [means.at()], strict=True
+    ):
         intervals = [*(next(traits) for _ in found.traits), mean]
         for t, (trait, (value, low, high)) in enumerate(zip([*found.traits, "mean"], intervals, strict=True)):
             figures = {
