@@ -77,7 +77,7 @@ class Capacity:
         """The resources of each training worker."""
         gpu = self.uses_gpu(recipe.resources)
         # More GPUs pay for themselves only with a hub encoder to fine-tune, and a few clips each in a step.
-        heavy = any(own.encoder and not own.frozen for own in recipe.inputs.values())
+        heavy = any(own.encoder and not own.is_frozen for own in recipe.inputs.values())
         workers = self.workers(
             recipe.resources, max(1, min(self.gpus * (gpu and heavy), recipe.training.batch_size // 8))
         )

@@ -34,6 +34,11 @@ class Input:
     """A model that `thinslice pretrain` registered."""
     options: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def is_frozen(self) -> bool:
+        """Whether its extractor runs the encoder, as one that is named by its `kind` may."""
+        return self.frozen or self.kind.endswith("_states")
+
     @model_validator(mode="before")
     @classmethod
     def _gather_options(cls, values: Any) -> Any:

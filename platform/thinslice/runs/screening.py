@@ -37,7 +37,7 @@ def screened(
     others = {name: own for name, own in extractors.items() if name not in words}
     size = max(recipe.features.word_sample, round(SHARE * len(corpus.clips)))
     is_costly = sum(not clip.transcript for clip in corpus.clips) > 2 * size
-    is_frozen = all(own.frozen or own.kind.endswith("_states") for own in recipe.inputs.values())
+    is_frozen = all(own.is_frozen for own in recipe.inputs.values())
     if not (recipe.features.word_sample and is_costly and is_frozen and words and others):
         return extractors
     data = prepare(corpus.with_traits(corpus.traits_of(recipe.data.heads)), others)
