@@ -142,7 +142,7 @@ def write_video(path: Path, pictures, wave):
         audio = container.add_stream("aac", RATE, layout="mono")
         for number, picture in enumerate(pictures):
             if number == 0:
-                video.height, video.width = picture.shape[:2]
+                video.cctx.height, video.cctx.width = picture.shape[:2]
             container.mux(video.encode(av.VideoFrame.from_ndarray(picture, "bgr24")))
         frame = av.AudioFrame.from_ndarray(np.clip(wave, -1, 1).astype(np.float32)[None], "fltp", "mono")
         frame.sample_rate, frame.pts, frame.time_base = RATE, 0, Fraction(1, RATE)

@@ -1,4 +1,4 @@
-"""The cues that `export` writes, against Praat on SSPNet and against people's transcripts of First Impressions videos."""
+"""The cues that `export` writes, against Praat on SSPNet and against First Impressions' transcripts."""
 
 import argparse
 import re
@@ -31,9 +31,8 @@ def praat(path):
 
 
 def agreement(name, ours, theirs):
-    print(
-        f"{name}: r {np.corrcoef(ours, theirs)[0, 1]:.3f} over {len(ours)} clips; means {np.mean(ours):.1f} and {np.mean(theirs):.1f}"
-    )
+    r = np.corrcoef(ours, theirs)[0, 1]
+    print(f"{name}: r {r:.3f} over {len(ours)} clips; means {np.mean(ours):.1f} and {np.mean(theirs):.1f}")
 
 
 def main():

@@ -160,11 +160,11 @@ def write_media(
         if pictures:
             quiet = {"x265-params": "log-level=none"} if video == "libx265" else {}
             stream = out.add_stream(video, fps, options=quiet | (video_options or {}))
-            (stream.height, stream.width), stream.pix_fmt = pictures[0].shape[:2], pixels
+            (stream.cctx.height, stream.cctx.width), stream.cctx.pix_fmt = pictures[0].shape[:2], pixels
             if times is not None:
-                stream.codec_context.time_base = Fraction(1, 1000)
+                stream.cctx.time_base = Fraction(1, 1000)
             if aspect:
-                stream.codec_context.sample_aspect_ratio = aspect
+                stream.cctx.sample_aspect_ratio = aspect
             if rotation or mirrored:
                 stream.set_display_rotation(rotation, hflip=mirrored)
         tracks = [out.add_stream(audio, rate, layout=layout) for _ in sounds]

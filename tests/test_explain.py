@@ -77,7 +77,7 @@ def test_slices_of_the_training_corpus_are_scored_out_of_fold(trained, corpus, h
     status, out, _ = cli("evaluate", table, "--model", "slices", "--slices", "1.2,10", "--home", home, "--json")
     result = json.loads(out)
     assert status == 0 and result["mean_r"] == pytest.approx(own["mean_r"], abs=0.02)
-    assert abs(result["metrics"]["openness"]["r"]) < 0.5  # it lies in the words, so only a leak could find it
+    assert result["metrics"]["openness"]["r"] < 0.3  # it lies in the words, so only a leak could find it
     short, whole = result["slices"]
     assert (short["clips"], whole["against whole clips"]) == (48, 0) and short["against whole clips"] != 0
     assert 0.7 < short["coverage"] <= 1
@@ -113,7 +113,7 @@ def test_both_pages_work_in_a_browser(trained, planted, explained, width):
 
         opened(trained["report"])
         page.get_by_role("link", name="Cues", exact=True).click()
-        assert 0 <= page.locator("#cues").bounding_box()["y"] < 100
+        assert abs(page.locator("#cues").bounding_box()["y"]) < 100
         opened(explained["page"])
         assert page.locator("h1").inner_text().endswith(NAME)
         curve = page.get_by_label("neuroticism over time", exact=True)

@@ -70,7 +70,7 @@ def test_nothing_is_computed_twice_and_a_changed_input_always_is(small, tmp_path
     write_media(small[1]["file"], stills(), [speech()], container="mp4")
     assert computed(small) == 1
     folders = sorted(os.listdir(tmp_path / "home/features"))
-    assert [folder.partition("-")[0] for folder in folders] == ["faces", "logmel", "transcript", "voices"]
+    assert [folder.partition("-")[0] for folder in folders] == ["faces", "logmel", "transcript", "voice_cues", "voices"]
     assert [len(pandas.read_parquet(tmp_path / "home/features" / folder)) for folder in folders] == [8, 8, 9, 8]
 
 

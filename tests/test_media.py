@@ -131,7 +131,12 @@ def test_hdr_is_tone_mapped(plain, tmp_path, transfer):
     signal = av.VideoFrame.from_ndarray((65535 * hdr(stills()[0], transfer)).astype(np.uint16), "rgb48le")
     with av.open(tmp_path / "a.mp4", "w") as out:
         stream = out.add_stream("libx265", 6, options={"x265-params": "log-level=none"}, width=256, height=192)
-        stream.pix_fmt, stream.color_trc, stream.color_primaries, stream.colorspace = "yuv420p10le", transfer, 9, 9
+        stream.cctx.pix_fmt, stream.cctx.color_trc, stream.cctx.color_primaries, stream.cctx.colorspace = (
+            "yuv420p10le",
+            transfer,
+            9,
+            9,
+        )
         for _ in range(18):
             out.mux(stream.encode(signal.reformat(format="yuv420p10le", dst_colorspace=9, dst_color_range=1)))
         out.mux(stream.encode())

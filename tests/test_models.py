@@ -17,7 +17,7 @@ from thinslice.learners import ridge_solver as fitting
 from thinslice.learners.training.batches import collate
 from thinslice.learners.training.inference import run_network
 from thinslice.learners.training.optimizer import HUB_LR_SCALE, make_optimizer, schedule, set_schedule
-from thinslice.models.hub import ImageEncoder
+from thinslice.models.image_encoder import ImageEncoder
 from thinslice.models.linear import LinearModel
 from thinslice.models.sources import folder, pin
 from thinslice.models.transformer import Dropout

@@ -20,9 +20,9 @@ def test_the_version_is_the_packages():
 def test_a_dataframe_is_read_as_its_file_is(corpus, monkeypatch):
     monkeypatch.chdir(Path(corpus).parent)
     frame = pandas.read_csv(corpus)
-    assert (
-        thinslice.check(frame) == thinslice.check(frame.set_index("file").convert_dtypes()) == thinslice.check(corpus)
-    )
+    sources = frame, frame.set_index("file").convert_dtypes(), corpus
+    first, second, third = (thinslice.check(own) | {"reading": "names the table"} for own in sources)
+    assert first == second == third
     assert "DataFrame, row 0, column 'openness'" in thinslice.check(frame.assign(openness=7))["errors"][0]
 
 

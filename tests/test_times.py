@@ -29,7 +29,9 @@ def test_segments_are_joined_and_keep_their_times(recording):
 
 
 def test_each_step_of_a_frozen_encoder_starts_and_ends_in_a_segment(recording):
-    extractors = resolve(load_recipe("joint", SMALL | {"audio.window_seconds": 1}), ["audio", "face"])
+    extractors = resolve(
+        load_recipe("joint", SMALL | {"audio.window_seconds": 1, "whole_clip": False}), ["audio", "face"]
+    )
     rows = features(recording, extractors.values(), segments=SEGMENTS)
     for row in (rows["audio_states"], rows["face_states"]):
         inside = [(row.times > start - 0.01) & (row.times < end + 0.01) for start, end in SEGMENTS]

@@ -15,7 +15,7 @@ def platt_scaling(scores: np.ndarray, labels: np.ndarray) -> tuple[float, float]
     yes, no = labels.sum(), (1 - labels).sum()
     targets = labels * (yes + 1) / (yes + 2) + (1 - labels) / (no + 2)
     weights = np.concatenate([targets, 1 - targets])
-    model = LogisticRegression(C=1e4).fit(np.tile(scores, 2)[:, None], np.repeat([1, 0], len(scores)), weights)
+    model = LogisticRegression(alpha=1e-4).fit(np.tile(scores, 2)[:, None], np.repeat([1, 0], len(scores)), weights)
     if model.coef_.item() <= 0:
         return 0.0, float(np.log(targets.mean() / (1 - targets.mean())))
     return model.coef_.item(), model.intercept_.item()

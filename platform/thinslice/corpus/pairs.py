@@ -182,7 +182,7 @@ def strengths(own: Comparisons, clips: int, among: np.ndarray | slice = slice(No
     design = csr_array(
         (np.tile([1.0, -1.0], len(pairs)), pairs.ravel(), np.arange(0, pairs.size + 1, 2)), (len(pairs), clips)
     )
-    model = LogisticRegression(C=PRIOR_VARIANCE, fit_intercept=False, tol=1e-8, max_iter=2000)
+    model = LogisticRegression(alpha=1 / PRIOR_VARIANCE, fit_intercept=False, tol=1e-8, max_iter=2000)
     model.fit(design, np.repeat([1, 0], len(wins)), sample_weight=np.concatenate([wins, 1 - wins]))
     return np.where(np.isin(np.arange(clips), pairs), model.coef_[0], np.nan)
 

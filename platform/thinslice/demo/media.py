@@ -85,7 +85,7 @@ def write_video(path: str, pictures: Iterable[np.ndarray], sound: np.ndarray, fp
         audio: Any = container.add_stream("aac", RATE, layout="mono")
         for number, picture in enumerate(pictures):
             if number == 0:
-                video.height, video.width = picture.shape[:2]
+                video.cctx.height, video.cctx.width = picture.shape[:2]
             container.mux(video.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))
         frame = av.AudioFrame.from_ndarray(sound[None], "fltp", "mono")
         frame.sample_rate, frame.pts = RATE, 0

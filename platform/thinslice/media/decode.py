@@ -142,7 +142,7 @@ def _upright(video: VideoTrack, heartbeat: Callable[[], object]) -> VideoTrack:
 
 
 def _audio_streams(container: Any) -> list[Any]:
-    return [stream for stream in container.streams.audio if stream.codec_context]
+    return [stream for stream in container.streams.audio if stream.cctx]
 
 
 def _audio_stream(container: Any, choice: str) -> Any:
@@ -172,14 +172,14 @@ def _louder_stream(container: Any, default: Any, request: Request, heartbeat: Ca
 
 def _video_stream(container: Any) -> Any:
     cover_art = av.stream.Disposition.attached_pic
-    stream = next((s for s in container.streams.video if s.codec_context and not s.disposition & cover_art), None)
+    stream = next((s for s in container.streams.video if s.cctx and not s.disposition & cover_art), None)
     if stream:
-        if stream.width * stream.height > MAX_PIXELS:
+        if stream.cctx.width * stream.cctx.height > MAX_PIXELS:
             raise Unreadable(
-                f"its picture of {stream.width}x{stream.height} is over the limit of {MAX_PIXELS:,} pixels"
+                f"its picture of {stream.cctx.width}x{stream.cctx.height} is over the limit of {MAX_PIXELS:,} pixels"
             )
-        stream.codec_context.options = {"max_pixels": str(MAX_PIXELS)}
-        stream.codec_context.thread_count = 1  # files are decoded side by side instead
+        stream.cctx.options = {"max_pixels": str(MAX_PIXELS)}
+        stream.cctx.thread_count = 1  # files are decoded side by side instead
     return stream
 
 

@@ -32,8 +32,8 @@ class VideoTrack:
         self.first: float | None = None
         self.clock = 0.0  # when the last frame ends
         # Where a picture will be shrunk anyway, H.264's deblocking filter is a fifth of the work for nothing.
-        if stream.codec_context.name == "h264" and min(stream.width, stream.height) >= 720:
-            stream.codec_context.options["skip_loop_filter"] = "all"
+        if stream.cctx.name == "h264" and min(stream.cctx.width, stream.cctx.height) >= 720:
+            stream.cctx.options["skip_loop_filter"] = "all"
 
     def _tick(self, time: float) -> int:
         """The number of the picture that this time belongs to, counted over the segments alone."""
@@ -47,7 +47,7 @@ class VideoTrack:
     def prepare(self, time: float | None, duration: float) -> None:
         """Before a packet: let the decoder skip it if no other frame needs it and it is not the first of a tick."""
         wanted = time is None or not duration or self._tick(time) > self._tick(time - 1.05 * duration)
-        self.stream.codec_context.skip_frame = "DEFAULT" if wanted else "NONREF"
+        self.stream.cctx.skip_frame = "DEFAULT" if wanted else "NONREF"
         if time is not None:
             self.clock = max(self.clock, time + duration)
 
