@@ -35,8 +35,15 @@ class Confound(NamedTuple):
 
 
 def _usable(columns: dict[str, np.ndarray], people: np.ndarray) -> dict[str, np.ndarray]:
-    enough = {name: own for name, own in columns.items() if len(set(people[~np.isnan(own)])) >= FEWEST_PEOPLE}
-    return {name: own for name, own in enough.items() if np.nanmax(own) > np.nanmin(own)}
+    """Those that enough people have, and in which not nearly all have one value."""
+
+    def is_usable(values: np.ndarray) -> bool:
+        known = ~np.isnan(values)
+        if len(set(people[known])) < FEWEST_PEOPLE:
+            return False
+        return len(set(people[known & (values != np.median(values[known]))])) >= FEWEST_PEOPLE / 2
+
+    return {name: values for name, values in columns.items() if is_usable(values)}
 
 
 def _sides(held: HeldOut) -> tuple[np.ndarray, np.ndarray]:

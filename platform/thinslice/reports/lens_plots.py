@@ -40,7 +40,7 @@ def _line(axes: Any, sizes: list[float], points: list[Interval]) -> None:
     axes.fill_between(sizes, lows, highs, color=MODEL, alpha=0.15, linewidth=0)
     axes.plot(sizes, values, color=MODEL, marker="o", markersize=4)
     axes.set_xscale("log")
-    axes.set_xticks(sizes, [f"{size:.3g}" if size < 100 else f"{size:,.0f}" for size in sizes])
+    axes.set_xticks(sizes, [f"{size:.3g}" if size < 15 else f"{size:,.0f}" for size in sizes])
     axes.minorticks_off()
 
 

@@ -99,6 +99,7 @@ def _projections(found: Findings) -> DataFrame:
         today = curve.sizes[-2]
         for position, size in enumerate(curve.sizes):
             kind = "measured" if size == today or (more == "people" and size < today) else "projected"
+            kind = "twice today's" if size > today else kind
             rows.append([more, figure, round(size, more == "raters"), kind, *curve.values.at(position)])
         rows.append([more, figure, round(today, more == "raters"), "projected from half", *curve.check.at()])
     return DataFrame(rows, columns=["number of", "figure", "size", "kind", "value", "value low", "value high"])

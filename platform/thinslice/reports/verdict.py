@@ -109,7 +109,8 @@ def _reasons(held: HeldOut, found: Findings) -> Iterator[str]:
         (column, trait), own = max(sure.items(), key=lambda pair: pair[1].alone.value)
         names = columns if column == TOGETHER else [column]
         yield (
-            f"{' and '.join(names) if len(names) < 3 else some(names)} alone give{'s' * (len(names) == 1)} r "
+            f"The column{'s' * (len(names) > 1)} {' and '.join(names) if len(names) < 3 else some(names)} alone "
+            f"give{'s' * (len(names) == 1)} r "
             f"{own.alone.value:.2f} on {trait}, against the model's {model[trait]:.2f}. With "
             f"{'that' if len(names) == 1 else 'those'} held constant, the model keeps {own.held_constant.value:.2f}."
         )
