@@ -8,7 +8,7 @@ import numpy as np
 from thinslice.analysis.calibration import SHORT, Calibration
 from thinslice.analysis.heldout import HeldOut
 from thinslice.corpus.clips import Clip, Corpus, Segment
-from thinslice.features.extractor import Extractor
+from thinslice.features.extractor import Extractor, Row
 from thinslice.runs.run import Run
 from thinslice.store.dataset import Dataset, Item
 from thinslice.store.examples import MEMORY, Examples
@@ -55,6 +55,21 @@ def _slice(clip: Clip, item: Item, seconds: float) -> Clip:
     return dataclasses.replace(clip, segments=(Segment(start, end),), speaks_at=item.speaks_at, transcript=transcript)
 
 
+def _transcripts(data: Dataset, prepare: Prepare) -> dict[str, Row]:
+    """The stored ones, by clip id."""
+    if not (transcript := next((own.requires for own in data.extractors.values() if own.requires), None)):
+        return {}
+    found = prepare(data.corpus, {"words": transcript})
+    return {clip: own["words"] for clip, own in zip(found.ids, Examples(found.locations), strict=True)}
+
+
+def _with_words(clip: Clip, whole: Row) -> Clip:
+    """A slice with its words from the `whole` clip's transcript. Whisper would take as long for it as for 30 s."""
+    (start, end), times = clip.segments[0], [] if whole.times is None else whole.times.mean(1)
+    words = [word for word, time in zip(whole.text.split(), times, strict=False) if start <= time < end]
+    return dataclasses.replace(clip, transcript=" ".join(words), language=whole.language) if words else clip
+
+
 def sliced(data: Dataset, seconds: float, prepare: Prepare) -> Dataset:
     """The usable slices of so many `seconds`. A clip that is hardly longer is its own slice."""
     is_long = np.array([item.seconds > 1.05 * seconds for item in data.items])
@@ -86,7 +101,9 @@ def calibrations_of(run: Run, held: HeldOut, prepare: Prepare) -> dict[str, Cali
     from thinslice.runs.protocol import scores_by_set
 
     sample = _sample(data, SLICED_CLIPS, lambda item: item.seconds >= usual)
-    copies = [(p, _slice(data.corpus.clips[p], data.items[p], seconds)) for seconds in lengths for p in sample]
+    said = _transcripts(data.take(sample), prepare)
+    cut = ((p, _slice(data.corpus.clips[p], data.items[p], seconds)) for seconds in lengths for p in sample)
+    copies = [(p, _with_words(clip, said.get(data.items[p].id, Row()))) for p, clip in cut]
     slices = _prepared(data, copies, run.spec.extractors, prepare)
     state, wholes = run.spec.learner.load(safetensors.torch.load(run.weights())), data.take(sample)
     parts, whole = (
