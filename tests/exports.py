@@ -58,6 +58,15 @@ def qualtrics_loop(answers, random):
     return _qualtrics(rows, {f"{c + 1}_Q2_{n + 1}": text.format(clip=name(c), item=n) for c, n in cells}, random)
 
 
+def qualtrics_blocks(answers, random):
+    titles = {(c, n): f"Q{c + 2}_{n + 1}" for c, n in np.ndindex(answers.shape[1:])}
+    rows = [
+        {"ResponseId": f"r{r}", "Q1": "I consent"} | {title: own[cell] + 1 for cell, title in titles.items()}
+        for r, own in enumerate(answers)
+    ]
+    return _qualtrics(rows, {title: f"{clip(c)} - item {n}" for (c, n), title in titles.items()}, random)
+
+
 def _mturk(assignments):
     rows = [
         {"HITId": "H", "AssignmentId": n, "AssignmentStatus": "Submitted"} | own for n, own in enumerate(assignments)
@@ -110,6 +119,20 @@ def jspsych(answers, random):
     return grid([own | {"response": json.dumps(own["response"])} for own in jspsych_trials(answers, random)])
 
 
+def jspsych_shuffled(answers, random):
+    """One item a page, in random order, after a beep."""
+    trials = []
+    for r, c, own in long(answers):
+        played = [clip(c), "beep.wav"]
+        trials += [
+            {"trial_type": "audio-keyboard-response", "stimulus": name, "subject": r, "rt": 1} for name in played
+        ]
+        trials.insert(-1, {"trial_type": "html-keyboard-response", "stimulus": "+", "subject": r})
+        pages = ({"response": json.dumps({"Q0": own[n]}), "item": n + 1} for n in random.permutation(10))
+        trials += [{"trial_type": "survey-likert", "subject": r} | page for page in pages]
+    return grid(trials)
+
+
 def limesurvey(answers, random):
     code, question = random.choice(["A{}", "AO{:02}", "{}"]), random.choice(["BFI", "G01Q02"])
     rows = [
@@ -151,4 +174,15 @@ def label_studio_tasks(answers, random):
     ]
 
 
-WRITERS = [plain, qualtrics, qualtrics_loop, mturk, mturk_several, jspsych, limesurvey, label_studio]
+WRITERS = [
+    plain,
+    qualtrics,
+    qualtrics_loop,
+    qualtrics_blocks,
+    mturk,
+    mturk_several,
+    jspsych,
+    jspsych_shuffled,
+    limesurvey,
+    label_studio,
+]

@@ -101,7 +101,14 @@ def test_the_user_can_say_what_is_what(tmp_path, seed):
     ]
     rows[0][titles[0]], right[0, 0, 0] = "999", np.nan
     source = saved(tmp_path / "a.csv", exports.grid(rows), random)
-    assert_gives(source, right, columns="file=which one,rater=Wer", items=titles, scale=(-50, 50), missing=999)
+    assert_gives(
+        source,
+        right,
+        columns="file=which one,rater=Wer",
+        items=",".join(titles) if seed % 2 else titles,
+        scale=(-50, 50),
+        missing=999,
+    )
 
 
 def test_what_was_taken_and_left_out_is_printed(tmp_path):
@@ -179,3 +186,20 @@ def test_the_shared_cases_of_labels(tmp_path):
     corpus, right = read("transcript-file", "table.csv", labelled=False)
     assert corpus.clips[0].transcript == right["transcript"][0]
     assert len(set(read("speaker-column", columns="person=IDSpeaker")[0].people)) == 12
+
+
+def test_sliders_in_random_order_are_known_by_their_question_in_a_folder_of_raters(tmp_path):
+    random = np.random.default_rng(0)
+    values, questions = random.integers(101, size=(3, 4, 2)), ["<p>How outgoing?</p>", "How calm?"]
+    for r, clips in enumerate(values.tolist()):
+        trials = []
+        for c, own in enumerate(clips):
+            trials.append({"trial_type": "video-button-response", "stimulus": [f"{c}.mp4"], "response": c % 2})
+            slider = {"trial_type": "html-slider-response"}
+            trials += [slider | {"stimulus": questions[n], "response": own[n]} for n in random.permutation(2)]
+        (tmp_path / f"{r}.json").write_text(json.dumps(trials))
+    corpus = read_corpus(tmp_path, columns="extraversion=How outgoing?,neuroticism=-How calm?", scale=(0, 100))
+    np.testing.assert_allclose(corpus.with_traits(TRAITS[::3]).labels, [0, 1] + [1, -1] * values.mean(0) / 100)
+    buttons = {"columns": "hired=response_1", "traits": "hired"}
+    assert "--order NO,YES" in read_corpus(tmp_path, **buttons).errors[0]
+    assert read_corpus(tmp_path, order="1,0", **buttons).labels[:, 0].tolist() == [1, 0, 1, 0]

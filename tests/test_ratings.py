@@ -292,3 +292,49 @@ def test_answers_on_a_shorter_scale_than_the_keys_are_refused():
 def test_a_wrong_option_is_named(tmp_path, options, message):
     with pytest.raises(InputError, match=message):
         read(tmp_path, [{"file": "a.wav", "Who": "x", "openness": 0.5}], **options)
+
+
+@pytest.mark.parametrize(
+    ("ends", "order"),
+    [(("Very low", "Very high"), None), (("Stimme nicht zu", "Stimme voll zu"), None), (("Ei", "Kyllä"), "Ei,Kyllä")],
+)
+@pytest.mark.parametrize("codes", [[1, 2, 3, 4, 5], [5, 4, 3, 2, 1]])
+def test_the_words_at_a_scales_ends_decide_its_direction(tmp_path, ends, order, codes):
+    cells = [f"{codes[0]} - {ends[0]}", *codes[1:4], f"{codes[4]} - {ends[1]}"]
+    (tmp_path / "key.yaml").write_text("traits: {openness: [Answer]}")
+    for title, options in (("openness", {"scale": (1, 5)}), ("Answer", {"questionnaire": str(tmp_path / "key.yaml")})):
+        assert read(tmp_path, column(cells, title), order=order, **options).labels[:, 0].tolist() == [
+            0,
+            0.25,
+            0.5,
+            0.75,
+            1,
+        ]
+        if order:
+            with pytest.raises(InputError, match="--order LOWEST,HIGHEST"):
+                read(tmp_path, column(cells, title), **options).validate()
+
+
+def test_codes_with_a_gap_and_two_codes_are_sent_to_order(tmp_path):
+    codes = np.random.default_rng(0).integers(5, size=(40, 10))
+    answers = pandas.DataFrame(np.array([1, 2, 3, 4, 6])[codes], columns=[f"Q{n + 1}" for n in range(10)])
+    with pytest.raises(InputError, match="is a 5.*--order"):
+        thinslice.score(answers, questionnaire="bfi10", scale=(1, 6))
+    table = thinslice.score(answers, questionnaire="bfi10", order="1,2,3,4,6")["table"]
+    np.testing.assert_allclose([row["extraversion"] for row in table], (4 - codes[:, 0] + codes[:, 5]) / 8)
+    assert "--order NO,YES" in read(tmp_path, column([1, 2, 2]), traits="hired").errors[0]
+
+
+def test_a_trait_that_is_turned_round_is_so_in_pairs_too(tmp_path):
+    rows = [{"file_a": f"{a}.wav", "file_b": f"{b}.wav", "Emotional Stability": "first"} for a, b in ("01", "12", "02")]
+    assert read(tmp_path, rows).labels[:, 0] == pytest.approx([0, 0.5, 1], abs=1e-4)
+
+
+def test_durations_as_pandas_saves_them_in_a_workbook_and_in_json(tmp_path):
+    frame = pandas.DataFrame([{"file": "a.wav", "start": pandas.Timedelta("2s"), "end": pandas.Timedelta("15.5s")}])
+    frame.to_excel(tmp_path / "t.xlsx", index=False)
+    (tmp_path / "t.json").write_text('[{"file": "a.wav", "start": 2000, "end": 15500}]')
+    with pytest.raises(InputError, match="--time-unit ms"):
+        clips_to_score(tmp_path / "t.json")
+    clips = [*clips_to_score(tmp_path / "t.xlsx"), *clips_to_score(tmp_path / "t.json", time_unit="ms")]
+    assert [clip.segments for clip in clips] == [((2, 15.5),)] * 2

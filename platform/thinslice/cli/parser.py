@@ -101,6 +101,7 @@ TABLE: dict[str, dict[str, Any]] = {
         "choices": ["raw", "recoded"],
         "help": "whether reverse-keyed items are as answered, or reversed already",
     },
+    "--time-unit": {"choices": ["s", "ms"], "help": "of times that are plain numbers (default: s)"},
     "--outcomes": {"metavar": "FIRST,TIE,SECOND", "help": "the codes for who wins a comparison of two clips", **LIST},
     "--people": {"metavar": "TABLE", "help": "a row for each person, with their groups, age and self-reports"},
     "--without-raters": {"metavar": "A,B", "help": "raters to leave out", **LIST},

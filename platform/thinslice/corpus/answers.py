@@ -153,7 +153,7 @@ def _read_items(
         for sheet, columns in zip(sheets, matched, strict=True)
     ]
     cells = Counter(cell for grid in grids for row in grid for cell in row)
-    reading = likert.read_answers(cells, _with_words(key, cells, codebook), _first_code(sheets, matched))
+    reading = likert.read_answers(cells, key, codebook, _first_code(sheets, matched))
     answers.notes += reading.notes
     for sheet, columns, grid in zip(sheets, matched, grids, strict=True):
         faults += [
@@ -163,7 +163,7 @@ def _read_items(
             if cell in reading.faults
         ]
         faults += _zero_based(sheet, grid, reading, key) if reading.zeros else []
-    faults += filter(None, [] if codebook.scale or faults else [likert.unused_top(cells, reading, key)])
+    faults += [reading.misfit] if reading.misfit and not faults else []
     values = np.array([[reading.values.get(cell, np.nan) for cell in row] for grid in grids for row in grid])
     raw = {trait: values[:, [names.index(item) for item, _ in key.items(trait)]] for trait in key.traits}
     reverse = {trait: np.array([turned for _, turned in key.items(trait)]) for trait in key.traits}
@@ -191,19 +191,6 @@ def _read_items(
 
 def _shown(value: float) -> str:
     return "missing" if math.isnan(value) else f"{value:.3g}"
-
-
-def _with_words(key: Questionnaire, cells: Counter[str], codebook: Codebook) -> Questionnaire:
-    """With the words of the user's order that most answers use, spread evenly over its scale."""
-    if not codebook.order:
-        return key
-    order = max(
-        codebook.order, key=lambda words: sum(n for cell, n in cells.items() if plain(cell) in map(plain, words))
-    )
-    high = key.high if codebook.scale else key.low + len(order) - 1
-    return dataclasses.replace(
-        key, high=high, words=dict(zip(order, np.linspace(key.low, high, len(order)).tolist(), strict=True))
-    )
 
 
 def _first_code(sheets: list[Sheet], matched: list[dict[str, str]]) -> int | None:

@@ -56,7 +56,7 @@ def check_columns(corpus: Corpus, titles: dict[str, str], others: dict[str, list
                 f"The column '{title}' seems to say who was recorded. If so, add {_option({'person': title})} so that "
                 "nobody is on two sides of a split. If no column says that, add --columns person="
             )
-        elif not {title, column} & {*corpus.groups, *corpus.covariates}:
+        elif not ({title, column} & {*corpus.groups, *corpus.covariates} or column.startswith(SELF)):
             unused.append(title)
     if not corpus.has_people and not misnamed_person:
         corpus.warnings.append("There is no `person` column, so each file is taken to show a different person.")

@@ -37,6 +37,8 @@ class TableOptions(TypedDict, total=False):
     """The columns of the items in the key's order, each by its title or in a range such as `Q2-Q11`."""
     reversed: Literal["raw", "recoded"] | None
     """Whether reverse-keyed items are as answered, or reversed already. By default the answers must show it."""
+    time_unit: Literal["s", "ms"] | None
+    """Of times that are plain numbers. By default seconds, unless their title says otherwise."""
     outcomes: Names
     """The codes of a comparison, from the first clip's win to the second's."""
     people: TableSource | None
@@ -59,6 +61,7 @@ class Codebook:
     questionnaire: tuple[str, ...] = ()
     items: tuple[str, ...] = ()
     reversed: str | None = None
+    time_unit: str | None = None
     outcomes: tuple[str, ...] = ()
     people: TableSource | None = None
     without_raters: tuple[str, ...] = ()
@@ -78,6 +81,8 @@ class Codebook:
     def __post_init__(self) -> None:
         if self.reversed not in (None, "raw", "recoded"):
             raise InputError(f"`reversed` must be raw or recoded, not '{self.reversed}'.")
+        if self.time_unit not in (None, "s", "ms"):
+            raise InputError(f"`time_unit` must be s or ms, not '{self.time_unit}'.")
         for words in (*self.order, *filter(None, [self.outcomes])):
             if len(set(map(comparable, words))) < max(2, len(words)):
                 raise InputError(f"--order and --outcomes need two or more different words, not '{','.join(words)}'.")

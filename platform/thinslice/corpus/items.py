@@ -33,19 +33,25 @@ def is_marked_reversed(column: str) -> bool:
 def listed_items(sheet: Sheet, names: Sequence[str]) -> list[str]:
     """The columns that a user lists. A range runs by the items' numbers or, if they have none, from left to right."""
     columns, listed = list(sheet.titles), []
-    for name in names:
-        cuts = (found.start() for found in re.finditer("[-:]", name))
-        ranges = ((sheet.find(name[:cut]), sheet.find(name[cut + 1 :])) for cut in cuts)
-        whole = sheet.find(name)
-        first, last = (whole, whole) if whole else next(((a, b) for a, b in ranges if a and b), (None, None))
-        if not (first and last):
-            raise InputError(f"--items: there is no column '{name}'. {nearest(name, sheet.titles.values())}")
+    rest = list(names)
+    while rest:
+        size = next((n for n in range(1, len(rest) + 1) if _ends(sheet, ",".join(rest[:n]))), 0)  # a title's commas
+        if not (ends := size and _ends(sheet, ",".join(rest[:size]))):
+            raise InputError(f"--items: there is no column '{rest[0]}'. {nearest(rest[0], sheet.titles.values())}")
+        (first, last), rest = ends, rest[size:]
         groups = ([own[n] for n in sorted(own, key=int)] for own in numbered(columns).values())
         line = next((group for group in groups if first in group and last in group), columns)
         listed += line[line.index(first) : line.index(last) + 1]
     if twice := [column for column in listed if listed.count(column) > 1]:
         raise InputError(f"--items names '{sheet.titles[twice[0]]}' twice.")
     return listed
+
+
+def _ends(sheet: Sheet, name: str) -> tuple[str, str] | None:
+    """The first and the last column of a range, or one column twice."""
+    cuts = [(name[: found.start()], name[found.end() :]) for found in re.finditer("[-:]", name)]
+    pairs = ((sheet.find(first), sheet.find(last)) for first, last in [(name, name), *cuts])
+    return next(((first, last) for first, last in pairs if first and last), None)
 
 
 def in_order(key: Questionnaire) -> list[str]:

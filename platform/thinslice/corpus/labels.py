@@ -10,7 +10,7 @@ from thinslice.corpus.cell_text import Labelled, parts, plain, with_code
 from thinslice.corpus.cells import RESERVED
 from thinslice.corpus.clips import SPELLINGS, Trait, is_usual_trait
 from thinslice.corpus.codebook import Codebook, comparable
-from thinslice.corpus.likert import off_scale_remedy, position
+from thinslice.corpus.scales import direction, has_code_and_word, off_scale_remedy, position, unknown_direction
 from thinslice.corpus.tables import MISSING, Sheet, number
 from thinslice.errors import InputError
 from thinslice.progress import some
@@ -65,9 +65,8 @@ def _read(column: str, sheets: list[Sheet], codebook: Codebook) -> Labels:
         return Labels(trait, {cell: float(cell) for cell in cells})
     labels = _by_words(trait, cells, codebook) or _by_numbers(trait, cells, codebook, first.first_codes.get(column))
     # Value labels without a scale may be classes, whose codes are no amounts.
-    if cells and not labels.values and not any(map(_is_number, cells)) or (
-        labels.faults and not codebook.scale and all(isinstance(cell, Labelled) for cell in given)
-    ):  # fmt: skip
+    may_be_classes = labels.faults and not codebook.scale and all(isinstance(cell, Labelled) for cell in given)
+    if may_be_classes or (cells and not labels.values and not any(map(_is_number, cells))):
         labels = Labels(trait, refusal=_words_refusal(trait, cells))
     if column in first.turned:
         labels.values = {cell: 1 - value for cell, value in labels.values.items()}
@@ -92,9 +91,8 @@ def _by_words(trait: Trait, cells: Counter[str], codebook: Codebook) -> Labels |
         found = {cell: ranks[key] for cell in cells for key in map(comparable, (*parts(cell), cell)) if key in ranks}
         rest = [cell for cell in cells if cell not in found and cell.casefold() not in MISSING]
         is_numbered = not all(map(str.isalpha, map(comparable, found)))
-        if sum(cells[cell] for cell in found) > sum(cells[cell] for cell in rest) and not (
-            rest and is_numbered and all(map(_is_number, rest))
-        ):
+        are_ends = bool(rest) and is_numbered and all(map(_is_number, rest))  # of a scale of numbers
+        if sum(cells[cell] for cell in found) > sum(cells[cell] for cell in rest) and not are_ends:
             remedy = "add it to --order, or to --missing if it means no answer"
             return Labels(
                 replace(trait, binary=True) if len(order) == 2 else replace(trait, low=1.0, high=float(len(order))),
@@ -113,10 +111,18 @@ def _by_numbers(trait: Trait, cells: Counter[str], codebook: Codebook, first_cod
         except ValueError as error:
             faults[cell] = f"{error}{'' if _is_number(cell) else '; if it means no answer, name it with --missing'}"
     numbers = {cell: value for cell, value in numbers.items() if not math.isnan(value)}
-    if set(numbers.values()) == {0, 1} and (low > 0 or high == 1):
+    if first_code is not None and len(numbers) == 2 and not codebook.scale:
+        codes = " and ".join(sorted(numbers))
+        remedy = "Say which is no and which is yes: --order NO,YES"
+        return Labels(trait, refusal=f"'{trait.column}' holds {codes}, the positions of two choices. {remedy}")
+    if set(numbers.values()) == {0, 1} and (low > 0 or high == 1) and first_code is None:
         return Labels(replace(trait, binary=True), numbers, faults)
     outside = {cell: value for cell, value in numbers.items() if not low <= value <= high}
-    remedy = off_scale_remedy(list(outside))
+    remedy = off_scale_remedy(outside, len(numbers))
     faults |= {cell: f"{cell} is off the scale of {low:g} to {high:g}; {remedy}" for cell in outside}
     values = {cell: (value - low) / (high - low) for cell, value in numbers.items() if cell not in outside}
+    sign = direction(values, (low + high) / 2, codebook.order) if any(map(has_code_and_word, values)) else 1
+    if not sign and not faults:
+        return Labels(trait, refusal=f"'{trait.column}' has codes and words, but {unknown_direction(values)}")
+    values = {cell: value if sign >= 0 else 1 - value for cell, value in values.items()}
     return Labels(replace(trait, low=low, high=high), values, faults)

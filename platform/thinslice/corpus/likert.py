@@ -4,11 +4,20 @@ import dataclasses
 import math
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from thinslice.config.questionnaire import Questionnaire
 from thinslice.corpus.cell_text import NUMBER_AND_WORD, parts, plain
-from thinslice.corpus.surveys.limesurvey import CODE
+from thinslice.corpus.codebook import Codebook, comparable
+from thinslice.corpus.scales import (
+    direction,
+    has_code_and_word,
+    off_scale_remedy,
+    position,
+    unknown_direction,
+    unused_points,
+)
 from thinslice.corpus.tables import number
 from thinslice.errors import InputError
 from thinslice.progress import some
@@ -22,7 +31,6 @@ STRENGTHS = {
     **dict.fromkeys(("a_little", "slightly"), 1),
 }
 NEUTRAL = re.compile(r"neutral|(neutral_)?(no_opinion|undecided|neither_(dis|in)?(agree|accurate)_nor_\w+)")
-MISSING_CODE = re.compile(r"-?(9+[789]?|77+|88+)|-[678]")
 MANY_ANSWERS = 100  # among so many, a point that nobody chose is taken not to exist
 
 
@@ -32,34 +40,22 @@ class Reading:
     faults: dict[str, str] = field(default_factory=dict)  # why a cell cannot be read
     zeros: set[str] = field(default_factory=set)  # cells that hold a 0 on a scale from 1, which is read as no answer
     notes: list[str] = field(default_factory=list)
+    misfit: str = ""  # why the numbers seem to be those of another scale
 
 
-def position(cell: str, first_code: int) -> float:
-    """Of an answer in its scale, from 0, where a survey tool counts the points from a `first_code`."""
-    return number(code[1] if (code := CODE.fullmatch(cell)) else cell) - first_code
-
-
-def off_scale_remedy(cells: list[str]) -> str:
-    """For these different `cells` that lie off their scale."""
-    codes = sorted({parts(cell)[0] for cell in cells})
-    missing = f"--missing={','.join(codes)}"
-    if all(map(MISSING_CODE.fullmatch, codes)) and len(codes) <= 3:
-        return f"if it means no answer, add {missing}"
-    return "give yours with --scale LOW,HIGH" + (f", or add {missing} if it means no answer" if len(codes) == 1 else "")
-
-
-def read_answers(cells: Counter[str], key: Questionnaire, first_code: int | None = None) -> Reading:
+def read_answers(cells: Counter[str], key: Questionnaire, codebook: Codebook, first_code: int | None) -> Reading:
     """Read all the answers to one questionnaire together, since they show which scale the raters saw.
 
     Args:
         cells: How often each answer was given.
         key: The questionnaire, whose `low` and `high` are the scale of answers that are numbers.
+        codebook: What the user said.
         first_code: That of the lowest point, where a survey tool codes answers by their position.
     """
     if first_code is not None:
         key = dataclasses.replace(key, low=first_code, high=first_code + key.high - key.low)
-    reading, stated = Reading(), key
-    key = _with_labelled_ends(cells, key)
+    reading, stated = Reading(), _with_words(key, cells, codebook.order)
+    key = _with_labelled_ends(cells, stated)
     if key != stated:
         reading.notes.append(f"The answers' labelled ends are {key.low:g} and {key.high:g}, and were read so.")
     span = key.high - key.low
@@ -75,8 +71,8 @@ def read_answers(cells: Counter[str], key: Questionnaire, first_code: int | None
                 f"'{cell}' is neither a number nor a word of the scale; give the scale's words with --order "
                 "LOWEST,...,HIGHEST, or name it with --missing if it means no answer"
             )
-    own = {plain(word): (value - key.low) / span for word, value in key.words.items()}
-    by_word = {cell: own[word] for cell in cells for word in (words[cell], plain(cell)) if word in own}
+    own = {comparable(word): (value - key.low) / span for word, value in key.words.items()}
+    by_word = {cell: own[word] for cell in cells for word in map(comparable, (*parts(cell), cell)) if word in own}
     strengths = {cell: strength for cell in cells.keys() - by_word if (strength := _strength(words[cell])) is not None}
     bare = {cell for cell in numbers.keys() - by_word.keys() - strengths.keys() if not math.isnan(numbers[cell])}
     misfit = False
@@ -89,7 +85,14 @@ def read_answers(cells: Counter[str], key: Questionnaire, first_code: int | None
                 f"The words are those of {len(steps)} points, and were read so. --order overrules that."
             )
     conflicts = sorted(cell for cell in by_word.keys() & numbers if abs(by_word[cell] - numbers[cell]) > 1e-9)
-    if conflicts:
+    worded = [cell for cell in bare if has_code_and_word(cell) and 0 <= numbers[cell] <= 1]
+    if worded and not by_word:
+        if not (sign := direction(worded, key.low + span / 2, codebook.order)):
+            raise InputError(f"The answers have codes and words, but {unknown_direction(worded)}")
+        if sign < 0:
+            reading.notes.append(f"The codes run against their words, as in '{min(worded)}'. The words were followed.")
+            numbers = {cell: 1 - value if 0 <= value <= 1 else value for cell, value in numbers.items()}
+    if conflicts and not key.words:
         reading.notes.append(f"Numbers and words disagree, as in '{conflicts[0]}'. The words were followed.")
     if bare and conflicts and all(abs(by_word[cell] + numbers[cell] - 1) < 1e-9 for cell in by_word.keys() & numbers):
         numbers = {cell: 1 - value if 0 <= value <= 1 else value for cell, value in numbers.items()}
@@ -101,37 +104,30 @@ def read_answers(cells: Counter[str], key: Questionnaire, first_code: int | None
     reading.zeros = {cell for cell in bare if key.low == 1 and math.isclose(numbers[cell], -1 / span)}
     values = numbers | by_word | dict.fromkeys(reading.zeros, math.nan)
     outside = [cell for cell, value in values.items() if value < 0 or value > 1]
-    fault = f"is off the scale of {key.low:g} to {key.high:g}; {off_scale_remedy(outside)}"
+    fault = f"is off the scale of {key.low:g} to {key.high:g}; {off_scale_remedy(outside, len(numbers))}"
     reading.values = {cell: value for cell, value in values.items() if cell not in outside}
     reading.faults = {cell: cause for cell, cause in reading.faults.items() if cell not in values}
     reading.faults |= {cell: f"{cell} {fault}" for cell in outside}
+    if not (by_word or reading.zeros or reading.faults):
+        given: Counter[float] = Counter()
+        for cell in bare:
+            given[values[cell]] += cells[cell]
+        reading.misfit = unused_points(given, key.low, key.high, bool(codebook.scale))
     return reading
 
 
-def unused_top(cells: Counter[str], reading: Reading, key: Questionnaire) -> str:
-    """A refusal if so many numbers stay below the key's highest points that the raters saw a shorter scale."""
-    numbers = {cell: value for cell, value in reading.values.items() if value == value and not _has_word(cell)}
-    given, unused = (
-        sum(cells[cell] for cell in numbers),
-        round((1 - max(numbers.values(), default=1)) * (key.high - key.low)),
-    )
-    if (
-        len(numbers) < len([v for v in reading.values.values() if v == v])
-        or reading.zeros
-        or not unused
-        or key.high - key.low > 10
-    ):
-        return ""
-    if given < (2 * MANY_ANSWERS if unused == 1 else MANY_ANSWERS / 4):
-        return ""
-    return (
-        f"None of {given:,} answers uses the highest {'point' if unused == 1 else f'{unused} points'} of the key's "
-        f"{key.low:g} to {key.high:g}. Say which scale the raters saw: --scale LOW,HIGH."
-    )
+def _with_words(key: Questionnaire, cells: Counter[str], orders: Sequence[Sequence[str]]) -> Questionnaire:
+    """With the words of the order that most answers use, spread evenly. Two among many answers only name the ends."""
 
+    def uses(order: Sequence[str]) -> int:
+        known = set(map(comparable, order))
+        return sum(times for cell, times in cells.items() if not known.isdisjoint(map(comparable, parts(cell))))
 
-def _has_word(cell: str) -> bool:
-    return any(map(str.isalpha, cell)) and not CODE.fullmatch(cell)
+    order = max(orders, key=uses, default=())
+    if not uses(order) or (len(order) == 2 and len(set(cells) - {""}) > 2):
+        return key
+    high = key.low + len(order) - 1
+    return dataclasses.replace(key, high=high, words={word: key.low + rank for rank, word in enumerate(order)})
 
 
 def _with_labelled_ends(cells: Counter[str], key: Questionnaire) -> Questionnaire:

@@ -83,7 +83,7 @@ def rank(sheets: list[Sheet], codebook: Codebook) -> Ranking:
                     for key, own in zip(keys, described, strict=True):
                         clips.setdefault(key, (row_number, own))[1].update({n: c for n, c in own.items() if c})
                     first, second = (numbers.setdefault(key, len(numbers)) for key in keys)
-                    name = trait or row["trait"]
+                    name, win = trait or row["trait"], 1 - win if column in sheet.turned else win
                     given.setdefault(name, []).append((first, second, win, row.get("rater", sheet.name)))
                     reading = reading or [_worked(sheet, row_number, described, name, cell, win)]
     if faults or not given:

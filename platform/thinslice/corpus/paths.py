@@ -81,6 +81,7 @@ class Finder:
         if len(best) == 1:
             return best[0], ""
         found = "several files below the table have its name" if best else "no file below the table has its name"
+        found += "; save the recording there, or write its own name in the table"
         return url, f"a URL is never fetched, and {found}"
 
     @cached_property

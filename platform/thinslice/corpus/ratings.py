@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from thinslice import files
-from thinslice.corpus.answers import Answers, has_items, keys_of, score_answers
+from thinslice.corpus.answers import Answers, Key, has_items, keys_of, score_answers
 from thinslice.corpus.cells import READERS, RESERVED
 from thinslice.corpus.clips import Clip
 from thinslice.corpus.codebook import Codebook
 from thinslice.corpus.exclusions import settle_raters
 from thinslice.corpus.export import PATH_COLUMNS
 from thinslice.corpus.grids import SUFFIXES, TableSource, is_frame, place_of
-from thinslice.corpus.layouts import SSPNET_ANSWERS, is_sspnet, name_sspnet_clips, read_folder
+from thinslice.corpus.layouts import SSPNET_ANSWERS, is_known_layout, is_sspnet, name_sspnet_clips, read_folder
 from thinslice.corpus.pairs import Comparisons, pair_columns, rank
 from thinslice.corpus.paths import Finder, is_url, names_recording
 from thinslice.corpus.people import join_people
@@ -24,7 +24,7 @@ from thinslice.corpus.tables import Sheet, left_out_notes
 from thinslice.corpus.transcripts import SUFFIXES as TRANSCRIPTS
 from thinslice.errors import InputError
 
-FILE_COLUMN = "a `file` column; name yours with --columns file=TITLE"
+FILE_COLUMN = "a `file` column; name yours with --columns file=TITLE, or two that are compared with first= and second="
 ITEMS = "the questionnaire's items; name their columns with --items"
 PAIRS = {"first", "winner", "left", "file_a", "file1", "file_1", "clip_a", "video_a", "video_left", "videoleft"}
 
@@ -59,20 +59,10 @@ def collect(given: Sequence[TableSource], codebook: Codebook, labelled: bool = T
         labelled: False if only their clips are wanted.
     """
     first, keys = place_of(given[0]), keys_of(codebook) if labelled else []
-    if not is_frame(given[0]) and files.is_folder(first) and not keys and not _holds_pairs(codebook):
-        found = Collected(read_folder(first), [first], Finder(first))
+    if is_frame(given[0]) or not files.is_folder(first) or keys or "first" in codebook.columns:
+        found = _read_tables(given, keys, codebook)
     else:
-        tables = [table for one in given for table in ([one] if is_frame(one) else _tables(place_of(one)))]
-        found = Collected([], list(map(place_of, tables)), Finder(posixpath.dirname(place_of(tables[0]))))
-
-        def is_header(row: list[str]) -> bool:
-            return has_role(row, "file") or (has_items(row, keys) if keys else _may_hold_pairs(row))
-
-        for table in tables:
-            own = read_sheets(table, is_header, ITEMS if keys else FILE_COLUMN, codebook)
-            found.sheets += [
-                _placed(name_sspnet_clips(sheet, place_of(table)), place_of(table), found.finder) for sheet in own
-            ]
+        found = _exports_in(first, codebook) or Collected(read_folder(first), [first], Finder(first))
     sheets = found.sheets
     if len(sheets) > 1 and (keys or len(found.sources) > 1):
         _name_raters_by_sheet(sheets)
@@ -92,8 +82,27 @@ def collect(given: Sequence[TableSource], codebook: Codebook, labelled: bool = T
     return found
 
 
-def _holds_pairs(codebook: Codebook) -> bool:
-    return "first" in codebook.columns
+def _read_tables(given: Sequence[TableSource], keys: list[Key], codebook: Codebook) -> Collected:
+    def is_header(row: list[str]) -> bool:
+        return has_role(row, "file") or (has_items(row, keys) if keys else _may_hold_pairs(row))
+
+    tables = [table for one in given for table in ([one] if is_frame(one) else _tables(place_of(one)))]
+    found = Collected([], list(map(place_of, tables)), Finder(posixpath.dirname(place_of(tables[0]))))
+    for table, place in zip(tables, found.sources, strict=True):
+        own = read_sheets(table, is_header, ITEMS if keys else FILE_COLUMN, codebook)
+        found.sheets += [_placed(name_sspnet_clips(sheet, place), place, found.finder) for sheet in own]
+    return found
+
+
+def _exports_in(folder: str, codebook: Codebook) -> Collected | None:
+    """A folder in which every table is a tool's export, such as one for each rater."""
+    if is_known_layout(folder):
+        return None
+    try:
+        is_export = all(sheet.is_export for sheet in _read_tables([folder], [], Codebook()).sheets)
+    except InputError:
+        return None
+    return _read_tables([folder], [], codebook) if is_export else None
 
 
 def _may_hold_pairs(row: list[str]) -> bool:

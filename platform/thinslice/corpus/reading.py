@@ -120,7 +120,9 @@ def _worked(sheet: Sheet, entry: _Entry, columns: dict[str, Labels]) -> list[str
         for cell in [with_code(row.get(column, ""))]
     )
     labels = f" From 0 to 1, {shown}." if (shown := ", ".join(values)) else ""
-    return [f"{sheet.name}, row {row_number}, is the clip {clip.label}{who}.{labels}"]
+    words = clip.transcript.split() if clip.transcript != row.get("transcript", "") else []
+    said = f" Of {row['transcript']}, it has {len(words):,} words: {' '.join(words[:12])} ..." if words else ""
+    return [f"{sheet.name}, row {row_number}, is the clip {clip.label}{who}.{labels}{said}"]
 
 
 def _other_cells(entry: _Entry, titles: dict[str, str], originals: list[list[Any]]) -> dict[str, Any]:

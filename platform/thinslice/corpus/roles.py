@@ -1,14 +1,14 @@
 """Which column is which: as the user says, else by its own name, else as a known tool or a synonym has it."""
 
-import re
 from collections.abc import Collection
 
 from thinslice.config.reading import nearest
 from thinslice.corpus.cell_text import plain
-from thinslice.corpus.cells import READERS, RESERVED, TIME_RANGE
+from thinslice.corpus.cells import RESERVED
 from thinslice.corpus.clips import is_usual_trait
 from thinslice.corpus.codebook import Codebook
 from thinslice.corpus.tables import Sheet
+from thinslice.corpus.times import to_seconds
 from thinslice.errors import InputError
 
 PAIR_ROLES = ("first", "second", "choice", "trait")
@@ -19,8 +19,6 @@ SYNONYMS = {
     "rater": ("rater_id", "raterid", "rater_name", "workerid", *JUDGES),
 }
 OPPOSITES = {"neuroticism": ("non_neuroticism", "nonneuroticism", "emotional_stability", "emotionalstability")}
-MILLISECONDS = re.compile(r"(?<!ss_)(ms|msec|millis|milliseconds?)$")  # but not ELAN's ss.msec
-OTHER_UNITS = re.compile(r"(^|_)(frames?|samples?|minutes|pal|ntsc)(_|$)")
 
 
 def has_role(row: list[str], role: str) -> bool:
@@ -46,7 +44,7 @@ def assign_roles(sheet: Sheet, codebook: Codebook, defaults: dict[str, str]) -> 
         sheet.reading.append(f"Took {'; '.join(pairs)}.")
     if roles or said:
         _move(sheet, roles, said)
-    _to_seconds(sheet, roles)
+    to_seconds(sheet, roles, codebook.time_unit)
 
 
 def _said(sheet: Sheet, codebook: Codebook) -> dict[str, str]:
@@ -81,23 +79,3 @@ def _move(sheet: Sheet, roles: dict[str, str], said: Collection[str]) -> None:
     sheet.titles = {name: title(name, column) for name, column in sources.items()}
     sheet.rows = [(n, {name: row.get(column, "") for name, column in sources.items()}) for n, row in sheet.rows]
     sheet.first_codes = {name: sheet.first_codes[own] for name, own in sources.items() if own in sheet.first_codes}
-
-
-def _to_seconds(sheet: Sheet, roles: dict[str, str]) -> None:
-    """For times under another title: split a range, convert milliseconds, and add a duration to its start."""
-    times = [role for role in ("start", "end", "speaks_at", "duration") if role in roles]
-    if other := [sheet.titles[role] for role in times if OTHER_UNITS.search(plain(sheet.titles[role]))]:
-        raise InputError(f"{sheet.name}: '{other[0]}' is not in seconds or milliseconds. Convert it to seconds.")
-    milliseconds = [role for role in times if MILLISECONDS.search(plain(sheet.titles[role]))]
-    sheet.reading += [f"Took '{sheet.titles[role]}' in milliseconds." for role in milliseconds]
-    for row_number, row in sheet.rows if times else ():
-        if "end" in roles and roles["end"] == roles.get("start") and (ends := TIME_RANGE.fullmatch(row["start"])):
-            row["start"], row["end"] = ends.groups()
-        try:
-            row |= {role: repr(READERS["start"](row[role]) / 1000) for role in milliseconds if row[role]}
-            if "duration" in roles and (length := row.pop("duration")):
-                row["end"] = repr(round(READERS["start"](row.get("start") or "0") + READERS["start"](length), 6))
-        except ValueError as error:
-            raise InputError(f"{sheet.name}, row {row_number}: {error}.") from None
-    if "duration" in roles:
-        sheet.titles["end"] = sheet.titles.pop("duration")

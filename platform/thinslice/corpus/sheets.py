@@ -24,11 +24,12 @@ def read_sheets(source: TableSource, is_header: IsHeader, wanted: str, codebook:
         codebook: What the user said.
     """
     codebook, place = codebook or Codebook(), place_of(source)
-    named = {plain(title) for title in (*codebook.columns.values(), *codebook.items)} - {""}
+    named, listed = set(map(plain, codebook.columns.values())), f"_{plain(' '.join(codebook.items))}_"
 
     def is_any_header(row: list[str]) -> bool:
         columns = set(map(plain, row))
-        return is_header(row) or is_export(columns) or any(not title.isdigit() for title in named & columns)
+        is_named = (own in named or f"_{own}_" in listed for own in columns if own and not own.isdigit())
+        return is_header(row) or is_export(columns) or any(is_named)
 
     grids = read_grids(source, is_any_header)
     sheets = [sheet for title, grid in grids.items() if (sheet := sheet_of(title, grid, is_any_header))]
@@ -42,6 +43,7 @@ def read_sheets(source: TableSource, is_header: IsHeader, wanted: str, codebook:
         leave_out_aggregates(sheet)
         _require_values(sheet)
         if defaults is not None:
+            sheet.is_export = True
             find_recordings(sheet, Finder(posixpath.dirname(place)))
     read = {sheet.name for sheet in sheets}
     sheets[0].skipped = [title for title, grid in grids.items() if title not in read and any(map(any, grid))]

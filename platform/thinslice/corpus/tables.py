@@ -25,6 +25,7 @@ class Sheet:
     skipped: list[str] = field(default_factory=list)  # the file's sheets that hold something, but no header
     left_out: list[tuple[int, str]] = field(default_factory=list)  # rows that are no ratings, each with the reason
     reading: list[str] = field(default_factory=list)  # what was taken for what
+    is_export: bool = False  # of a known tool
     metadata: set[str] = field(default_factory=set)  # a survey tool's own columns, which say nothing about a clip
     first_codes: dict[str, int] = field(default_factory=dict)  # of columns that hold an answer's position in its scale
     turned: set[str] = field(default_factory=set)  # label columns that run against their trait

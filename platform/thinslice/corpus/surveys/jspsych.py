@@ -1,8 +1,12 @@
 """jsPsych: a row for each trial. A response belongs to the recording of its trial, or else to the last before."""
 
+import html
 import re
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from itertools import groupby
+from typing import NamedTuple
 
 from thinslice.corpus.cell_text import cell_text, plain
 from thinslice.corpus.codebook import Codebook
@@ -21,6 +25,17 @@ RATERS = (
     "rater", *SYNONYMS["rater"], "prolific_pid", "worker_id", "subject_id", "subjectid", "subject", "participant_id",
     "participantid", "participant", "run_id",
 )  # fmt: skip
+RESPONSE = "response"  # the name of a slider's or a button's answer
+MOSTLY = 0.9
+
+
+class _Page(NamedTuple):
+    """One trial's response."""
+
+    row: Row
+    named: Row  # answers that the experiment named
+    unnamed: list[str]
+    stem: str  # for the names of those
 
 
 @dataclass
@@ -29,8 +44,7 @@ class _Rating:
 
     number: int  # of its first row
     cells: Row  # by title
-    answers: Row = field(default_factory=dict)
-    positions: set[str] = field(default_factory=set)  # answers that count a scale's points or the buttons from 0
+    pages: list[_Page] = field(default_factory=list)
 
 
 def matches(columns: Collection[str]) -> bool:
@@ -40,36 +54,60 @@ def matches(columns: Collection[str]) -> bool:
 def tidy(sheet: Sheet, codebook: Codebook) -> dict[str, str]:
     said = {role: sheet.find(title) or "" for role, title in codebook.columns.items()}
     rater = said.get("rater") or next((column for column in RATERS if column in sheet.titles), "")
-    shown = filter(None, [said.get("file"), *dict.fromkeys(["stimulus", *recording_columns(sheet)])])
-    sources = [said["file"]] if said.get("file") else list(shown)
-    ratings: list[_Rating] = []
-    latest: dict[str, _Rating] = {}
-    for (number, row), session in zip(sheet.rows, _sessions(sheet), strict=True):
-        who, answers = row.get(rater, session), _answers(row)
-        file = next(filter(None, (_recording(row.get(own, ""), own == said.get("file")) for own in sources)), "")
-        if file and (who not in latest or latest[who].cells["file"] != file):
-            ratings.append(_Rating(number, {"file": file} | ({} if rater or not session else {"rater": session})))
-            latest[who] = ratings[-1]
-        if who not in latest or not (file or answers):
-            sheet.left_out.append((number, "a trial before the first recording, or without a response"))
-            continue
-        if not latest[who].answers.keys().isdisjoint(name for name in answers if "#" not in name):  # asked again
-            ratings.append(_Rating(number, dict(latest[who].cells)))
-            latest[who] = ratings[-1]
-        others = {sheet.titles[c]: cell for c, cell in row.items() if cell and c not in (*METADATA, "file")}
-        latest[who].cells |= {title: cell for title, cell in others.items() if title not in latest[who].cells}
-        latest[who].cells |= {sheet.titles[said["file"]]: file} if said.get("file") and file else {}
-        _add(latest[who], answers, bool(re.search("likert|button", row["trial_type"].casefold())))
-    sheet.left_out += [(one.number, "a recording that got no response") for one in ratings if not one.answers]
-    long = Sheet.of(sheet.name, ((one.number, one.cells | one.answers) for one in ratings if one.answers))
-    sheet.titles, sheet.rows = long.titles, long.rows
-    sheet.first_codes = {plain(name): 0 for one in ratings for name in one.positions}
+    ratings = _ratings(sheet, rater, said.get("file", ""))
+    sheet.left_out += [(one.number, "a recording that got no response") for one in ratings if not one.pages]
+    ratings = [one for one in ratings if one.pages]
+    labels = _question_labels(sheet, ratings)
+    orders = {tuple(_label(page, labels) for page in one.pages if page.stem != RESPONSE) for one in ratings}
+    is_shuffled = len({own for order in orders for own in enumerate(order)}) > max(map(len, orders), default=0)
+    answers = [list(_named(one, labels, is_shuffled)) for one in ratings]
+    rows = (
+        (one.number, one.cells | {name: cell for name, cell, _ in own})
+        for one, own in zip(ratings, answers, strict=True)
+    )
+    long = Sheet.of(sheet.name, rows)
+    sheet.titles, sheet.rows = {own: title for own, title in long.titles.items() if own not in labels}, long.rows
+    kinds = {plain(name): page for own in answers for name, _, page in own}
+    sheet.first_codes = {
+        name: 0 for name, page in kinds.items() if re.search("(?i)likert|button", page.row["trial_type"])
+    }
+    usual = [
+        own
+        for own, page in kinds.items()
+        if page.stem == RESPONSE and sum(map(bool, sheet.cells(own))) > len(ratings) / 2
+    ]
+    if len(usual) == 1:
+        sheet.rename({usual[0]: RESPONSE})
     if said.get("file", "file") != "file":
         sheet.titles.pop("file", None)
-    elif "response_2" not in sheet.titles and "response_1" in sheet.titles:
-        sheet.rename({"response_1": "response"})
-        sheet.titles["response"] = "response"
     return {"rater": rater}
+
+
+def _ratings(sheet: Sheet, rater: str, named: str) -> list[_Rating]:
+    """`rater` is the column of the raters, and `named` that of the recordings if the user named one."""
+    sources = [named] if named else list(dict.fromkeys(["stimulus", *recording_columns(sheet)]))
+    shown = [
+        next(filter(None, (_recording(row.get(own, ""), bool(named)) for own in sources)), "") for _, row in sheet.rows
+    ]
+    counts = Counter(file for file, _ in groupby(shown) if file)
+    ratings, latest = list[_Rating](), dict[str, _Rating]()
+    for (number, row), session, file in zip(sheet.rows, _sessions(sheet), shown, strict=True):
+        is_signal = len(counts) > 2 and counts[file] >= MOSTLY * (counts.total() - counts[file])  # a beep at every clip
+        who, page, file = row.get(rater, session), _page(row), "" if is_signal else file
+        if file and (who not in latest or latest[who].cells["file"] != file):
+            cells = {"file": file} | ({sheet.titles[named]: file} if named else {})
+            latest[who] = _Rating(number, cells | ({} if rater or not session else {"rater": session}))
+            ratings.append(latest[who])
+        if who not in latest or not (file or page):
+            sheet.left_out.append((number, "a trial before the first recording, or without a response"))
+            continue
+        if page and any(not own.named.keys().isdisjoint(page.named) for own in latest[who].pages):  # asked again
+            latest[who] = _Rating(number, latest[who].cells)
+            ratings.append(latest[who])
+        others = {sheet.titles[own]: cell for own, cell in row.items() if cell and own not in (*METADATA, "file")}
+        latest[who].cells = others | latest[who].cells
+        latest[who].pages += [page] if page else []
+    return ratings
 
 
 def _sessions(sheet: Sheet) -> list[str]:
@@ -89,23 +127,44 @@ def _recording(cell: str, is_named: bool) -> str:
     return next(filter(names_recording, paths), cell if is_named and "<" not in cell else "")
 
 
-def _answers(row: Row) -> Row:
-    """By name. Where jsPsych has none but Q0, Q1 and so on, it is the kind of trial, `#` and that number."""
+def _page(row: Row) -> _Page | None:
+    """Where the experiment gives its questions no names, jsPsych calls them Q0, Q1 and so on."""
     kind, response = plain(row["trial_type"]), from_json(row.get("response") or row.get("responses", ""))
     if not isinstance(response, dict):
-        return {"response_#": str(response)} if response not in ("", "null") else {}
-    if set(map(plain, response)) != {f"q{number}" for number in range(len(response))}:
-        return {name: cell_text(value) for name, value in response.items()}
-    stem = "Q" if kind == "survey_likert" else f"{kind}_"
-    ordered = sorted(response, key=lambda name: int(plain(name)[1:]))
-    return {f"{stem}#{name}": cell_text(response[name]) for name in ordered}
+        return _Page(row, {}, [str(response)], RESPONSE) if response not in ("", "null") else None
+    answers = {plain(name): cell_text(value) for name, value in response.items()}
+    if answers.keys() != set(names := [f"q{number}" for number in range(len(response))]):
+        return _Page(row, {name: cell_text(value) for name, value in response.items()}, [], "")
+    return _Page(row, {}, [answers[name] for name in names], "Q" if kind == "survey_likert" else kind)
 
 
-def _add(rating: _Rating, answers: Row, are_positions: bool) -> None:
-    """Answers without a name are numbered from 1, on through the recording's pages."""
-    for name, cell in answers.items():
-        if "#" in name:
-            stem = name.partition("#")[0]
-            name = next(f"{stem}{n}" for n in range(1, len(rating.answers) + 2) if f"{stem}{n}" not in rating.answers)
-        rating.answers[name] = cell
-        rating.positions |= {name} if are_positions else set()
+def _question_labels(sheet: Sheet, ratings: list[_Rating]) -> list[str]:
+    """The columns that tell a recording's pages apart, and have the same few values for every recording."""
+    pages = [[page for page in one.pages if page.unnamed] for one in ratings]
+    most = 2 * max(map(len, pages), default=0) + 2
+
+    def is_label(column: str) -> bool:
+        values = [{_label(page, [column]) for page in own} - {""} for own in pages]
+        return len(set().union(*values)) <= most and (column == "stimulus" or max(map(len, values), default=0) > 1)
+
+    return [own for own in sheet.titles if (own == "stimulus" or own not in METADATA) and is_label(own)]
+
+
+def _label(page: _Page, columns: list[str]) -> str:
+    """Its question, as these `columns` have it. The stimulus counts only if the others are empty."""
+    cells = {own: page.row[own] for own in columns if page.row[own] and not _recording(page.row[own], False)}
+    cells = {own: cell for own, cell in cells.items() if own != "stimulus"} or cells
+    return " ".join(html.unescape(re.sub("<[^>]*>", " ", " ".join(cells.values()))).split())
+
+
+def _named(rating: _Rating, labels: list[str], is_shuffled: bool) -> Iterator[tuple[str, str, _Page]]:
+    """Each answer's name, cell and page. Unnamed ones are numbered on through the pages, unless their order varies."""
+    numbers: Counter[str] = Counter()
+    for page in rating.pages:
+        yield from ((name, cell, page) for name, cell in page.named.items())
+        label = _label(page, labels) if is_shuffled or page.stem == RESPONSE else ""
+        stem = f"Q{label}" if label.isdigit() else label or page.stem
+        for cell in page.unnamed:
+            numbers[stem] += 1
+            is_alone = label and len(page.unnamed) == numbers[stem] == 1
+            yield stem if is_alone else f"{stem}{'_' * (stem != 'Q')}{numbers[stem]}", cell, page

@@ -46,6 +46,8 @@ def tidy(sheet: Sheet, codebook: Codebook) -> dict[str, str]:
     looped = {column: found for column in sheet.titles if (found := LOOPED.fullmatch(column))}
     if len({found[2] for found in looped.values()}) < len(looped):
         _unloop(sheet, looped, top[0] if headers else {}, codebook)
+    elif headers and "file" not in {*sheet.titles, *codebook.columns}:
+        _split_blocks(sheet, top[0])
     return {"rater": "responseid"}
 
 
@@ -73,6 +75,20 @@ def _unloop(sheet: Sheet, looped: dict[str, re.Match[str]], texts: Row, codebook
     titles = {column: re.sub(r"^\d+[\W_]", "", sheet.titles[column]) for column in looped}
     repeated = {column: (found[1], found[2], titles[column]) for column, found in looped.items()}
     unpivot(sheet, repeated, None if has_column else {loop: {"file": name} for loop, name in fields.items()})
+
+
+def _split_blocks(sheet: Sheet, texts: Row) -> None:
+    """A block of questions for each clip, whose texts name it. The nth question of each becomes Qn."""
+    blocks: dict[str, list[str]] = {}
+    for column, text in texts.items():
+        if names_recording(name := _recording(set(map(str.strip, text.split(" - "))))):
+            blocks.setdefault(name, []).append(column)
+    if len({tuple(texts[column].replace(name, "") for column in own) for name, own in blocks.items()}) > 1:
+        raise InputError(f"{sheet.name} has a block for each clip, but their questions differ in wording or in order.")
+    if len(blocks) > 1:
+        repeated = {own: (name, f"q{n}", f"Q{n}") for name, block in blocks.items() for n, own in enumerate(block, 1)}
+        sheet.rename({own: f"survey_{own}" for own in sheet.titles if own not in repeated and re.match(r"q\d", own)})
+        unpivot(sheet, repeated, {name: {"file": name} for name in blocks})
 
 
 def _recording(phrases: set[str]) -> str:
