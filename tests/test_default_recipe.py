@@ -7,6 +7,8 @@ import pytest
 from examples import HEADS, make_task
 from support import SMALL, features, speech, stills, write_media
 
+from thinslice.analysis.metrics import mean_r
+from thinslice.analysis.reliability import label_weights
 from thinslice.config.recipe import WHOLE_CLIP, load_recipe
 from thinslice.features import frozen
 from thinslice.features.audio_states import AudioStates
@@ -14,6 +16,7 @@ from thinslice.features.catalog import resolve
 from thinslice.features.extractor import Row
 from thinslice.learners.learner import Shapes
 from thinslice.learners.residual import Residual
+from thinslice.learners.ridge import Ridge
 from thinslice.media.recording import RATE
 from thinslice.models.sources import Source
 from thinslice.models.specs import InputSpec
@@ -75,3 +78,33 @@ def test_the_network_is_kept_only_where_the_steps_tell_more_than_the_summaries(i
     weights = learner.save(state)
     assert bool(progress.chosen["epoch"]) == is_planted == any(not name.startswith("ridge.") for name in weights)
     np.testing.assert_allclose(learner.predict(learner.load(weights), examples), learner.predict(state, examples))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_clips_with_more_raters_count_for_more_and_left_out_scores_stay_honest(seed):
+    random = np.random.default_rng(seed)
+    summaries = random.normal(size=(1300, 60)).astype(np.float32)
+    truth = 0.5 + summaries @ random.normal(0, 0.006, (60, len(HEADS)))
+    counts = random.choice([1, 12], len(truth))
+    ratings = [
+        {str(n): own + random.normal(0, 0.15, len(own)) for n in range(k)} for own, k in zip(truth, counts, strict=True)
+    ]
+    labels = np.array([np.mean(list(given.values()), axis=0) for given in ratings])
+    examples, learner = (
+        [{"audio": Row(summary=own)} for own in summaries],
+        Ridge(summaries={"audio": 60}, traits=len(HEADS)),
+    )
+
+    def fitted(weights):
+        task = make_task(load_recipe("joint"), examples, labels, range(300), weights=weights)
+        (state,) = learner.fit_many(task, [labels])
+        return mean_r(learner.predict(state, examples[300:]), truth[300:]), mean_r(
+            state["left_out"].numpy(), truth[:300]
+        )
+
+    (plain, _), (weighted, left_out) = fitted(None), fitted(label_weights(ratings, labels))
+    assert weighted > plain + 0.05 and left_out == pytest.approx(weighted, abs=0.04)
+    assert (
+        fitted(np.full(len(labels), 7.0))[0] == pytest.approx(plain)
+        and label_weights(ratings[:1] * 9, labels[:9]) is None
+    )

@@ -173,7 +173,9 @@ def test_dropout_drops_its_share_and_keeps_the_mean():
 
 def ridge_on(summaries, labels, people):
     ridge = LinearModel({name: rows.shape[1] for name, rows in summaries.items()}, labels.shape[1])
-    return ridge, fitting.fit_ridges([ridge], summaries.get, lambda name: np.empty(0), [labels], people)[0].numpy()
+    return ridge, fitting.fit_ridges(
+        [ridge], summaries.get, lambda name: np.empty(0), [labels], people, np.ones(len(people))
+    )[0].numpy()
 
 
 @pytest.mark.parametrize("width", [10, 200], ids=["few features", "many"])

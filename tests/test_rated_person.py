@@ -100,7 +100,9 @@ def test_ridge_regression_learns_to_ignore_what_degraded_copies_change():
         np.stack([summaries[:20], summaries[:20] + random.uniform(1, 2, (20, 1)) * nuisance], 1),
     ):
         ridge = LinearModel({"audio": 40}, 1)
-        (left_out,) = fit_ridges([ridge], lambda name: summaries, lambda name, own=pairs: own, [labels], np.arange(200))
+        (left_out,) = fit_ridges(
+            [ridge], lambda name: summaries, lambda name, own=pairs: own, [labels], np.arange(200), np.ones(200)
+        )
         clean, degraded = ridge([{"audio": own} for own in (summaries[0], summaries[0] + nuisance)])
         shifts.append(abs(float(clean - degraded)))
         assert np.corrcoef(left_out[:, 0], labels[:, 0])[0, 1] > 0.9 and abs(float(clean) - labels[0, 0]) < 0.03

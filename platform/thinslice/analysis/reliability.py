@@ -95,3 +95,17 @@ def mean_ratings(
     names = sorted({rater for given in ratings for rater in given})
     chosen = (np.array([name in some for name in names])[numbers] != without for some in raters)
     return [average(np.where(mask[..., None], values, np.nan), 1) for mask in chosen]
+
+
+def label_weights(ratings: Sequence[dict[str, np.ndarray]], labels: np.ndarray) -> np.ndarray | None:
+    """The inverse of each clip's error variance: its raters' over their number, plus half of the clips' true variance.
+
+    That half stands for what a model cannot learn. There are no weights where all clips have as many raters.
+    """
+    counts = np.array([max(1, sum(not np.isnan(own).all() for own in given.values())) for given in ratings])
+    if len(set(counts)) < 2:
+        return None
+    deviations = (values := stack_ratings(ratings)[0]) - average(values, 1)[:, None]
+    within = np.nansum(deviations**2) / max(1, ((~np.isnan(values)).sum(1) - 1).clip(min=0).sum())
+    total = float(average(average((labels - average(labels, 0)) ** 2, 0)))
+    return 1 / (max(total - within * np.mean(1 / counts), 0.1 * total, 1e-9) / 2 + within / counts)

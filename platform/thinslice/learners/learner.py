@@ -66,6 +66,7 @@ class Task:
     starts: Mapping[str, bytes] = field(default_factory=dict)  # pretrained encoders as safetensors, by input
     degraded: Mapping[int, Example] = field(default_factory=dict)  # worse recordings of some examples, by position
     baseline: Baseline | None = None
+    weights: np.ndarray | None = None  # each example's, where some labels are surer than others
 
 
 @dataclass(frozen=True)

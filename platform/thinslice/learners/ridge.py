@@ -60,7 +60,10 @@ class Ridge(Learner):
             return np.array([[task.examples.row(p, name).summary, task.degraded[p][name].summary] for p in positions])
 
         models = [self._blank() for _ in labels]
-        left_out = fit_ridges(models, summaries, copies, [own[task.train] for own in labels], task.people[task.train])
+        weights = np.ones(len(task.train)) if task.weights is None else task.weights[task.train]
+        left_out = fit_ridges(
+            models, summaries, copies, [own[task.train] for own in labels], task.people[task.train], weights
+        )
         return [{"ridge": model, "left_out": scores} for model, scores in zip(models, left_out, strict=True)]
 
     def predict(self, state: State, examples: Iterable[Example]) -> np.ndarray:

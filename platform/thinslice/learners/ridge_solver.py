@@ -9,6 +9,8 @@ The differences D between some clips' summaries and those of their degraded copi
 reverberation move a summary. The penalty is λ Wᵀ(I + γ DᵀD) W, so W nearly ignores those directions: a soft form of
 nuisance attribute projection (Solomonoff, Campbell and Boardman, 2005). It is plain ridge on X (I + γ DᵀD)^-1/2.
 
+Clips whose labels are less sure, as with fewer raters, get less weight: each row of X and Y is scaled by its root.
+
 Every choice is made on those leave-one-person-out residuals. So no clip is set aside, and an input that says nothing
 about new people gets no weight.
 """
@@ -41,6 +43,7 @@ def fit_ridges(
     copies_of: Callable[[str], np.ndarray],
     rated: Sequence[np.ndarray],
     people: np.ndarray,
+    weights: np.ndarray,
 ) -> list[Tensor]:
     """Fit some models to as many sets of labels, and return each one's leave-one-person-out scores.
 
@@ -50,6 +53,7 @@ def fit_ridges(
         copies_of: Gives pairs of an input's summaries, of a clip and of its degraded copy: (pairs, 2, width).
         rated: For each model, the labels (clips, traits); NaN is missing.
         people: Each clip's person, as a number.
+        weights: Each clip's, on any scale.
     """
     first, device = ridges[0], ridges[0].mean.device
     labels = torch.from_numpy(np.stack(rated, 1)).float().to(device)  # (clips, sets, traits)
@@ -71,7 +75,9 @@ def fit_ridges(
         pairs = standardise(torch.from_numpy(copies_of(name)).float().reshape(-1, 2, summaries.shape[1]).to(device))
         for traits, known in _label_groups(targets[rows].nanmean(1)):
             chosen = rows[known.cpu().numpy()]
-            x = _Features(summaries if known.all() else summaries[known.cpu()], standardise, pairs[:, 1] - pairs[:, 0])
+            roots = torch.from_numpy(np.sqrt(weights[chosen] / weights[chosen].mean())).float().to(device)[:, None]
+            rated_summaries = summaries if known.all() else summaries[known.cpu()]
+            x = _Features(rated_summaries, standardise, pairs[:, 1] - pairs[:, 0], roots)
             solved = _solve(x, targets[chosen][:, :, traits].nan_to_num(), people[chosen])
             for own, linear, (weight, bias, left_out) in zip(parts, linears, solved, strict=True):
                 linear.weight[traits], linear.bias[traits] = weight.T, bias
@@ -110,16 +116,25 @@ def _label_groups(targets: Tensor) -> Iterator[tuple[list[int], Tensor]]:
 class _Features:
     """Standardised, centred summaries, made on demand from half precision so that 100,000 clips fit in memory."""
 
-    def __init__(self, summaries: Tensor, standardise: torch.nn.Module, nuisance: Tensor) -> None:
+    def __init__(self, summaries: Tensor, standardise: torch.nn.Module, nuisance: Tensor, roots: Tensor) -> None:
+        """`roots` (clips, 1) are those of the clips' weights, whose mean is 1."""
+        self.roots = roots
         self.summaries, self.standardise, self.device = summaries, standardise, nuisance.device
         self.count, self.width = summaries.shape
         self.scale, self.centre = self.width**-0.5, torch.zeros(self.width, device=self.device)
         _, strengths, self.directions = torch.linalg.svd(nuisance * self.scale, full_matrices=False)
         self.removed = 1 - (1 + NUISANCE_WEIGHT * self.count / max(1, len(nuisance)) * strengths.square()).rsqrt()
-        self.centre = torch.stack([block.sum(0) for block in self.blocks()]).sum(0) / self.count
+        self.centre = (
+            torch.cat([own.T @ block for own, block in zip(roots.split(CHUNK), self.blocks(), strict=True)]).sum(0)
+            / self.count
+        )
 
     def __getitem__(self, rows: slice | np.ndarray) -> Tensor:
-        return self.transformed(self.standardise(self.summaries[rows].to(self.device))).sub_(self.centre)
+        return (
+            self.transformed(self.standardise(self.summaries[rows].to(self.device)))
+            .sub_(self.centre)
+            .mul_(self.roots[rows])
+        )
 
     def transformed(self, x: Tensor) -> Tensor:
         """Scaled, and shrunk along the nuisance's directions. The map is symmetric, so it serves for weights too."""
@@ -131,8 +146,8 @@ class _Features:
 
 def _solve(x: _Features, targets: Tensor, people: np.ndarray) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
     """For each set of `targets` (clips, sets, traits): the weights (width, traits), the bias, and left-out scores."""
-    offsets, traits = targets.mean(0), targets.shape[2]
-    y = (targets - offsets).flatten(1)
+    offsets, traits = (targets * x.roots[..., None].square()).mean(0), targets.shape[2]
+    y = (targets - offsets).flatten(1) * x.roots
     if x.count <= x.width:
         whole = x[:]
         variances, left = torch.linalg.eigh(whole @ whole.T)
@@ -154,13 +169,13 @@ def _solve(x: _Features, targets: Tensor, people: np.ndarray) -> Iterator[tuple[
         z = x[rows] @ axes
         identity = torch.eye(rows.shape[1], device=y.device)
         for p in range(len(PENALTIES)):
-            leverage = (z * shrinkage[p]) @ z.mT + 1 / x.count
+            leverage = (z * shrinkage[p]) @ z.mT + x.roots[rows] @ x.roots[rows].mT / x.count
             errors[p, rows] = torch.linalg.solve_ex(identity - leverage, y[rows] - z @ solutions[p]).result
     errors = errors.nan_to_num(0.0, 0.0, 0.0) if len(set(people)) > 1 else y.expand_as(errors)
     for offset, own, *paths in zip(offsets, *(one.split(traits, -1) for one in (y, errors, solutions)), strict=True):
         solution, error = _average_penalties(own, *paths)
         weight = axes @ solution
-        yield x.transformed(weight.T).T, offset - x.centre @ weight, offset + own - error
+        yield x.transformed(weight.T).T, offset - x.centre @ weight, offset + (own - error) / x.roots
 
 
 def _average_penalties(y: Tensor, errors: Tensor, solutions: Tensor) -> tuple[Tensor, Tensor]:

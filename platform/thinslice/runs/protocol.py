@@ -45,7 +45,18 @@ def task_of(
     labels = corpus.labels if corpus.traits else np.zeros((len(examples), 1))
     sides = split.train, split.validation
     degraded = degraded_examples(run.data)
-    return Task(examples, labels, corpus.people, *sides, training, checkpoint, report, run.starts, degraded)
+    return Task(
+        examples,
+        labels,
+        corpus.people,
+        *sides,
+        training,
+        checkpoint,
+        report,
+        run.starts,
+        degraded,
+        weights=run.label_weights,
+    )
 
 
 def degraded_examples(data: Dataset) -> dict[int, Example]:

@@ -9,7 +9,7 @@ import numpy as np
 import safetensors.numpy
 
 from thinslice import files
-from thinslice.analysis.reliability import halvings, mean_ratings
+from thinslice.analysis.reliability import halvings, label_weights, mean_ratings
 from thinslice.config.recipe import Recipe
 from thinslice.config.schema import dump
 from thinslice.corpus.splits import Split
@@ -76,6 +76,7 @@ class Run:
         if old and not (self.starts or self.labels_without_references) and files.exists(self.home.run(old)):
             return old
         others: list[Any] = [own.round(9).tolist() for own in self.labels_without_references]
+        others += [] if self.label_weights is None else [self.label_weights.round(6).tolist()]
         others += [files.digest(content.hex()) for content in self.starts.values()]
         return run_key([dump(self.spec), dump(self.recipe.training), others], self.data, self.splits)
 
@@ -85,6 +86,11 @@ class Run:
         ratings = self.data.corpus.ratings
         references = [halving.reference for halving in halvings(ratings)] if self.spec.learner.linear else []
         return mean_ratings(ratings, references, without=True) if references else []
+
+    @cached_property
+    def label_weights(self) -> np.ndarray | None:
+        """For a linear part, where clips differ in their number of raters."""
+        return label_weights(self.data.corpus.ratings, self.data.corpus.labels) if self.spec.learner.linear else None
 
     @property
     def folder(self) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from thinslice.analysis.heldout import HeldOut, Intervals
+from thinslice.analysis.reliability import label_weights
 from thinslice.config.recipe import Features, Training
 from thinslice.corpus.clips import identity
 from thinslice.corpus.splits import AUTO_FOLDS, plan_splits
@@ -49,10 +50,12 @@ def out_of_fold(model: Model, data: Dataset, prepare: Prepare) -> Scorer:
     spec, examples = dataclasses.replace(model.spec, learner=linear), Examples(data.locations, MEMORY)
     degraded = degraded_examples(with_degraded_copies(data, Features().degraded_copies, prepare))
     unsplit = dataclasses.replace(corpus, clips=[dataclasses.replace(clip, split="") for clip in corpus.clips])
-    folds = []
+    folds, weights = [], label_weights(corpus.ratings, corpus.labels)
     for split in plan_splits(unsplit, AUTO_FOLDS)[:-1]:
         train = np.union1d(split.train, split.validation)
-        task = Task(examples, corpus.labels, corpus.people, train, train[:0], Training(), degraded=degraded)
+        task = Task(
+            examples, corpus.labels, corpus.people, train, train[:0], Training(), degraded=degraded, weights=weights
+        )
         folds.append(({identity(corpus.clips[p]) for p in split.test}, linear.fit_many(task, [task.labels])[0]))
 
     def score(some: Dataset) -> Scores:
