@@ -9,8 +9,6 @@ BENCHMARKS = {
     "joint": "epochs",
     "streamed": "epochs",
     "preprocess": "preprocessing",
-    "encoders": "scoring",
-    "predict": "scoring",
     "overhead": "runs",
     "workers": "runs",
     "sweep": "sweeps",
@@ -19,7 +17,7 @@ BENCHMARKS = {
     "commands": "commands",
 }
 NEEDS = {
-    **dict.fromkeys(("preprocess", "encoders", "predict"), ("videos", "face_model")),
+    "preprocess": ("videos", "face_model"),
     **dict.fromkeys(("overhead", "sweep"), ("corpus",)),
 }
 
