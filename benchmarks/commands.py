@@ -108,6 +108,12 @@ def on_a_corpus(folder):
     run("evaluate", table, "--model", model)
     run("predict", f"{folder}/0.wav", "--model", model, title="predict, one file")
     run("predict", folder, "--model", model, title="predict, all files")
+    run("predict", f"{folder}/0.wav", "--model", model, "--window", "1", title="predict --window, one file")
+    run("predict", f"{folder}/0.wav", "--model", model, "--each-person", title="predict --each-person, one file")
+    run("explain", f"{folder}/0.wav", "--model", model)
+    run("evaluate", table, "--model", model, "--slices", "1.5", title="evaluate --slices")
+    run("compare", model, "swept")
+    run("export", table, *GRAM, "--out", f"{folder}/cues.csv")
     run("models")
     paths = sorted(Path(folder).glob("*.wav"))[:MOST_IN_A_REQUEST]
     with served(model, trained["registry"]) as over_http:
