@@ -158,7 +158,7 @@ def test_train_predict_copy_and_forget_on_s3(s3, corpus, tmp_path, monkeypatch):
     assert thinslice.load("demo/1", home=tmp_path / "home").predict(clip).equals(scores)
 
     status, out, _ = cli("forget", "generated-000", "--yes", "--json", "--home", "s3://bucket/home")
-    assert status == 0 and list(json.loads(out)["feature_rows"].values()) == [2, 2]
+    assert status == 0 and list(json.loads(out)["feature_rows"].values()) == [2, 2, 2]
     assert thinslice.forget("generated-000", home="s3://bucket/home")["feature_rows"] == {}
     assert len(keys_under(client, "my corpus/")) == 101
 

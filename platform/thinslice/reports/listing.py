@@ -36,13 +36,15 @@ def write_listing(data: Dataset, home: Home) -> Preprocessed:
     folder = home.path("corpora", files.digest(data.corpus.source, [own.folder for own in data.extractors.values()]))
     files.write(f"{folder}/clips.csv", table_bytes(DataFrame([*rows, *data.rejects])))
 
+    present = data.modalities
+
     def having(*codes: Code) -> list[str]:
         return [clip.label for clip, item in clips if item.has(*codes)]
 
     return Preprocessed(
         clips=len(clips),
         computed=data.computed,
-        modalities={name: sum(name in item.location for item in data.items) for name in data.extractors},
+        modalities={own.modality: sum(own.modality in one for one in present) for own in data.extractors.values()},
         rejects=data.rejects,
         several_voices=having(Code.TOOK),
         second_face=having(Code.SECOND_FACE, Code.TOOK_FACE, Code.UNMATCHED),

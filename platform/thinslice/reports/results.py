@@ -8,7 +8,7 @@ from thinslice.store.dataset import Reject
 class Preprocessed(TypedDict):
     clips: int  # that are usable
     computed: int  # that needed work
-    modalities: dict[str, int]  # the clips that have each input
+    modalities: dict[str, int]  # the clips that have each
     rejects: list[Reject]
     several_voices: list[str]  # files
     second_face: list[str]
