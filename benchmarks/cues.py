@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas
 import parselmouth
+from scipy.stats import spearmanr
 
 import thinslice
 
@@ -31,8 +32,8 @@ def praat(path):
 
 
 def agreement(name, ours, theirs):
-    r = np.corrcoef(ours, theirs)[0, 1]
-    print(f"{name}: r {r:.3f} over {len(ours)} clips; means {np.mean(ours):.1f} and {np.mean(theirs):.1f}")
+    r, rho, gap = np.corrcoef(ours, theirs)[0, 1], spearmanr(ours, theirs)[0], np.median(np.abs(ours - theirs))
+    print(f"{name}: r {r:.3f}, rho {rho:.3f} over {len(ours)} clips; median difference {gap:.2f}")
 
 
 def main():
