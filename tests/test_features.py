@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import difflib
 import io
 import os
 import shutil
@@ -32,7 +33,7 @@ from support import (
 import thinslice
 from thinslice.config.recipe import load_recipe
 from thinslice.corpus.reading import read_corpus
-from thinslice.features import frozen, whisper
+from thinslice.features import frozen
 from thinslice.features.audio import Waveform
 from thinslice.features.catalog import resolve
 from thinslice.features.extractor import FaceDetector, Row
@@ -41,6 +42,7 @@ from thinslice.features.text import Transcript
 from thinslice.features.whisper import spoken_words
 from thinslice.media.recording import Sound
 from thinslice.models import hub, sources
+from thinslice.models.whisper import Decoding
 from thinslice.notes import Code
 from thinslice.store.examples import Examples
 from thinslice.store.home import Home
@@ -71,7 +73,7 @@ def test_nothing_is_computed_twice_and_a_changed_input_always_is(small, tmp_path
     assert computed(small) == 1
     folders = sorted(os.listdir(tmp_path / "home/features"))
     assert [folder.partition("-")[0] for folder in folders] == ["faces", "logmel", "transcript", "voice_cues", "voices"]
-    assert [len(pandas.read_parquet(tmp_path / "home/features" / folder)) for folder in folders] == [8, 8, 9, 8]
+    assert [len(pandas.read_parquet(tmp_path / "home/features" / folder)) for folder in folders] == [8, 8, 9, 8, 8]
 
 
 def test_a_bad_file_is_a_reject_and_the_rest_go_on(small, tmp_path):
@@ -241,14 +243,24 @@ def test_speech_after_music_is_kept(caption, words):
 
 def test_tokens_that_are_queued_ahead_as_on_a_gpu_change_nothing():
     transcriber = copy.copy(frozen.transcriber(sources.pin("openai/whisper-tiny", "speech")))
-    wave, found = torch.from_numpy(np.pad(speech(5), (0, whisper.SPAN - 5 * 16_000)).astype(np.float32)), []
+    wave, found = torch.from_numpy(speech(5).astype(np.float32)), []
     with torch.inference_mode():
-        model = transcriber.model
-        encoded = model.encoder.layer_norm(transcriber.encoder(wave[None].to(model.device))[-1])
+        encoded = transcriber.encoder.padded(wave.to(transcriber.device))
         for transcriber.tokens_a_sync in (1, 8):
             prompt = [transcriber.start, transcriber.languages["en"], *transcriber.task, transcriber.no_timestamps]
-            found.append(transcriber._greedy(whisper._Decoder(model.decoder, encoded), prompt, 5, True))
+            found.append(
+                transcriber._greedy(Decoding(transcriber.decoder, transcriber.heads, *encoded), prompt, 5, True)
+            )
     assert found[0] == found[1] and found[0][0]
+
+
+@needs_data
+def test_a_sample_of_the_padding_gives_the_words_of_all_of_it(monkeypatch):
+    paths = sorted((DATA / "sspnet/Audio_clips").iterdir())[7::250]
+    sampled = [transcript(path).text for path in paths]
+    monkeypatch.setattr("thinslice.models.whisper.MARGIN", 1500)
+    whole = [transcript(path).text for path in paths]
+    assert difflib.SequenceMatcher(None, " ".join(sampled), " ".join(whole), autojunk=False).ratio() > 0.9
 
 
 @needs_data

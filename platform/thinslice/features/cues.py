@@ -51,7 +51,7 @@ class FaceCues(FaceStates):
         row.summary = np.array(cues, np.float32)
 
     def _smiling(self, row: Row, recording: Recording) -> float:
-        from thinslice.models.prompts import probability
+        from thinslice.models.clip import probability
 
         if sources.family(self.encoder) != "open_clip":
             return np.nan

@@ -11,10 +11,12 @@ from torch import Tensor, nn
 
 from thinslice.features.extractor import Course, Row
 from thinslice.features.whisper import Transcriber
-from thinslice.models import hub
-from thinslice.models.hardware import any_length_attention, best_device, has_fast_bf16
+from thinslice.models import hub, int8, sources, weights
+from thinslice.models.bert import FrozenBert, is_bert
+from thinslice.models.hardware import any_length_attention, best_device, has_fast_bf16, has_only_int8
 from thinslice.models.image_encoder import ImageEncoder
 from thinslice.models.sources import Source
+from thinslice.models.whisper import WhisperEncoder
 
 GPU_BATCH = 64
 
@@ -29,30 +31,43 @@ def _dtype() -> torch.dtype:
     return torch.bfloat16 if has_fast_bf16(best_device()) else torch.float32
 
 
-@_per_device
-def _audio_model(source: Source) -> Any:
-    """One copy of Whisper serves both as encoder and as transcriber."""
-    return hub.pretrained(source, _dtype()).to(best_device())
+def _placed[M: nn.Module](module: M) -> M:
+    """On the best device, in the quickest precision that it has."""
+    module.to(best_device(), _dtype())
+    if has_only_int8(best_device()):
+        int8.quantize(module)
+    return module
+
+
+def _whisper(source: Source, part: str) -> Any:
+    return _placed(weights.layers(weights.under(weights.tensors(source), f"model.{part}.", f"{part}.")))
 
 
 @_per_device
-def audio_encoder(source: Source) -> nn.Module:
-    return hub.audio_encoder(_audio_model(source)).to(best_device()).eval()
+def audio_encoder(source: Source) -> Any:
+    if sources.family(source) != "whisper":
+        return hub.Wav2VecEncoder(hub.pretrained(source, _dtype())).to(best_device()).eval()
+    heads = sources.settings(source)["encoder_attention_heads"]
+    return WhisperEncoder(_whisper(source, "encoder"), heads).to(best_device())
 
 
 @_per_device
 def transcriber(source: Source) -> Transcriber:
-    return Transcriber(_audio_model(source), source)
+    return Transcriber(audio_encoder(source), _whisper(source, "decoder"), source)
 
 
 @_per_device
 def image_encoder(source: Source, pixels: int) -> ImageEncoder:
-    return ImageEncoder(source, pixels, _dtype()).to(best_device()).eval()
+    encoder = ImageEncoder(source, pixels, _dtype())
+    if encoder.family == "open_clip":
+        _placed(encoder.model)
+    return encoder.to(best_device()).eval()
 
 
 @_per_device
 def text_encoder(source: Source) -> hub.TextEncoder:
-    return hub.TextEncoder(source, _dtype()).to(best_device()).eval()
+    model = FrozenBert(source) if is_bert(source) else hub.pretrained(source, _dtype())
+    return hub.TextEncoder(source, model).to(best_device(), _dtype()).eval()
 
 
 def batches(items: Any, on_cpu: int) -> Iterator[Any]:

@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor
 
-from thinslice.features.word_times import SAMPLES_A_FRAME, token_frames, word_samples
+from thinslice.features.word_times import token_frames, word_samples
 from thinslice.media.recording import RATE, Sound
 from thinslice.models import hub, sources
 from thinslice.models.sources import Source
+from thinslice.models.whisper import SAMPLES_A_FRAME, Decoding, WhisperEncoder
 
 SPAN = 30 * RATE
 MAX_TOKENS = 224
@@ -64,17 +64,17 @@ class Utterance(NamedTuple):
 
 
 class Transcriber:
-    def __init__(self, model: Any, source: Source) -> None:
-        self.model, self.tokenizer = model, hub.tokenizer(source)
-        self.encoder = hub.WhisperEncoder(model).to(model.device)
+    def __init__(self, encoder: WhisperEncoder, decoder: Any, source: Source) -> None:
+        self.encoder, self.decoder, self.tokenizer = encoder, decoder, hub.tokenizer(source)
+        self.heads, self.device = sources.settings(source)["decoder_attention_heads"], encoder.filters.device
         settings = sources.settings(source, "generation_config.json")
         self.languages = {name.strip("<|>"): token for name, token in settings.get("lang_to_id", {}).items()}
         self.start, self.end = settings["decoder_start_token_id"], settings["eos_token_id"]
         self.no_timestamps = settings["no_timestamps_token_id"]
         self.task = [settings["task_to_id"]["transcribe"]] if self.languages else []
-        last_layer = [(model.config.decoder_layers - 1, head) for head in range(model.config.decoder_attention_heads)]
+        last_layer = [(len(decoder.layers) - 1, head) for head in range(self.heads)]
         self.alignment_heads = settings.get("alignment_heads", last_layer)
-        self.tokens_a_sync = GPU_TOKENS_A_SYNC if model.device.type == "cuda" else 1
+        self.tokens_a_sync = GPU_TOKENS_A_SYNC if self.device.type == "cuda" else 1
 
     def __call__(self, sound: Sound, language: str = "") -> tuple[str, str, np.ndarray | None]:
         """The words, the code of their language, and their times. Where nobody speaks there are none."""
@@ -87,9 +87,8 @@ class Transcriber:
         return " ".join(texts), max(codes, key=codes.count), sound.times(starts, np.maximum(stops, starts + 1))
 
     def _transcribe(self, start: int, wave: np.ndarray, code: str) -> Iterator[Utterance]:
-        padded = F.pad(torch.from_numpy(wave), (0, SPAN - len(wave))).to(self.model.device)
-        decoder = _Decoder(self.model.decoder, self.model.encoder.layer_norm(self.encoder(padded[None])[-1]))
-        opening = decoder.step(torch.tensor([self.start], device=self.model.device))
+        decoder = Decoding(self.decoder, self.heads, *self.encoder.padded(torch.from_numpy(wave).to(self.device)))
+        opening = decoder.step(torch.tensor([self.start], device=self.device))
         no_speech = float(opening.softmax(0)[self.no_timestamps - 1])
         if self.languages and code not in self.languages:
             code = list(self.languages)[int(opening[list(self.languages.values())].argmax())]
@@ -110,7 +109,7 @@ class Transcriber:
             pieces = [self.tokenizer.decode([token]) for token in tokens]
             yield Utterance(text, code or "en", start + word_samples(pieces, frames, text.split()))
 
-    def _greedy(self, decoder: "_Decoder", prompt: list[int], seconds: float, speech: bool) -> tuple[list[int], float]:
+    def _greedy(self, decoder: Decoding, prompt: list[int], seconds: float, speech: bool) -> tuple[list[int], float]:
         """The tokens, and their mean log-probability. A phrase that Whisper gets stuck on is kept once."""
         tokens: list[int] = []
         total = 0.0
@@ -127,10 +126,10 @@ class Transcriber:
         return tokens, total / (len(tokens) + 1)
 
     def _likeliest(
-        self, decoder: "_Decoder", prompt: list[int], limit: int, fewest: float
+        self, decoder: Decoding, prompt: list[int], limit: int, fewest: float
     ) -> Iterator[tuple[int, float]]:
         """Up to `limit` tokens with their log-probabilities. Before the `fewest`, only a sure end of text counts."""
-        last = torch.tensor(prompt, device=self.model.device)
+        last = torch.tensor(prompt, device=self.device)
         for first in range(0, limit, self.tokens_a_sync):
             steps = []
             for position in range(first, min(limit, first + self.tokens_a_sync)):
@@ -140,59 +139,3 @@ class Transcriber:
                 best, last = log_probs.max(0, keepdim=True)
                 steps.append(torch.cat([last, best]))
             yield from ((int(token), log_prob) for token, log_prob in torch.stack(steps).tolist())
-
-
-class _Decoder:
-    """Whisper's decoder over one stretch of sound, with a key-value cache."""
-
-    def __init__(self, decoder: Any, encoded: Tensor) -> None:
-        self.decoder, self.position = decoder, 0
-        self.heads = decoder.config.decoder_attention_heads
-        self.cross_kv = [
-            [
-                self._split(project(encoded)).contiguous()
-                for project in (layer.encoder_attn.k_proj, layer.encoder_attn.v_proj)
-            ]
-            for layer in decoder.layers
-        ]
-        shape = len(decoder.layers), 3, 1, self.heads, MAX_TOKENS + 8, encoded.shape[-1] // self.heads
-        self.cache = encoded.new_empty(shape)  # self-attention's keys and values, and cross-attention's queries
-
-    def _split(self, states: Tensor) -> Tensor:  # (1, T, width) to (1, heads, T, width / heads)
-        return states.unflatten(-1, (self.heads, -1)).transpose(1, 2)
-
-    def _attend(
-        self, attention: Any, queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None = None
-    ) -> Tensor:
-        return attention.out_proj(
-            F.scaled_dot_product_attention(queries, keys, values, mask).transpose(1, 2).flatten(2)
-        )
-
-    def step(self, tokens: Tensor) -> Tensor:
-        """The logits of the token that follows these."""
-        decoder, first, last = self.decoder, self.position, self.position + len(tokens)
-        hidden = (decoder.embed_tokens.weight[tokens] + decoder.embed_positions.weight[first:last])[None]
-        mask = hidden.new_ones(len(tokens), last, dtype=torch.bool).tril(first) if len(tokens) > 1 else None
-        for layer, (keys, values, cross_queries), cross_kv in zip(
-            decoder.layers, self.cache, self.cross_kv, strict=True
-        ):
-            own, normed = layer.self_attn, layer.self_attn_layer_norm(hidden)
-            keys[:, :, first:last], values[:, :, first:last] = (
-                self._split(own.k_proj(normed)),
-                self._split(own.v_proj(normed)),
-            )
-            hidden = hidden + self._attend(
-                own, self._split(own.q_proj(normed)), keys[:, :, :last], values[:, :, :last], mask
-            )
-            queries = self._split(layer.encoder_attn.q_proj(layer.encoder_attn_layer_norm(hidden)))
-            cross_queries[:, :, first:last] = queries
-            hidden = hidden + self._attend(layer.encoder_attn, queries, *cross_kv)
-            hidden = hidden + layer.fc2(F.gelu(layer.fc1(layer.final_layer_norm(hidden))))
-        self.position = last
-        return (decoder.embed_tokens.weight @ decoder.layer_norm(hidden[0, -1])).float()
-
-    def cross_attention(self, heads: list[tuple[int, int]], first: int, frames: int) -> Tensor:
-        """The logits of these (layer, head) pairs, from the `first` position on: (heads, positions, frames)."""
-        queries = torch.stack([self.cache[layer, 2, 0, head, first : self.position] for layer, head in heads])
-        keys = torch.stack([self.cross_kv[layer][0][0, head, :frames] for layer, head in heads])
-        return queries.float() @ keys.float().mT / keys.shape[2] ** 0.5

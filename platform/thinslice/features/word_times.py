@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-SAMPLES_A_FRAME = 320
+from thinslice.models.whisper import SAMPLES_A_FRAME
 
 
 def token_frames(attention: Tensor) -> np.ndarray:

@@ -154,4 +154,4 @@ def _front(spec: InputSpec, width: int) -> nn.Module:
         return HubAudioFront(hub.audio_encoder(hub.pretrained(spec.encoder)), width)
     if spec.modality == "face":
         return FaceFront(ImageEncoder(spec.encoder, FACE_PIXELS, torch.float32), width)
-    return HubTextFront(hub.TextEncoder(spec.encoder, torch.float32), width)
+    return HubTextFront(hub.TextEncoder(spec.encoder, hub.pretrained(spec.encoder)), width)

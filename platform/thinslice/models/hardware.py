@@ -25,6 +25,11 @@ def has_fast_bf16(device: torch.device) -> bool:
     return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
 
 
+def has_only_int8(device: torch.device) -> bool:
+    """Whether int8 is its one precision that is quicker than fp32."""
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx2")) and not has_fast_bf16(device)
+
+
 @contextmanager
 def any_length_attention() -> Iterator[None]:
     """Every fused kernel but cuDNN's, which is compiled anew for each length."""

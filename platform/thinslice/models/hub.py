@@ -2,18 +2,20 @@
 
 import math
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import torch
 import torch.nn.functional as F
+from tokenizers import Tokenizer
 from torch import Tensor, nn
 
 from thinslice.models import sources
+from thinslice.models.bert import FrozenBert
 from thinslice.models.sources import Source
+from thinslice.models.whisper import RATE, WhisperEncoder
 
-RATE = 16_000
 WINDOW = 5 * RATE  # that an audio encoder reads when it is fine-tuned
-UNIT_STRIDE = 4  # which leaves as many feed-forward units as a layer has outputs
 TEXT_CHUNK = 126  # tokens; sentence encoders are trained on 128, with CLS and SEP
 
 
@@ -29,11 +31,22 @@ def pretrained(source: Source, dtype: torch.dtype = torch.float32) -> Any:
 
 
 @cache
-def tokenizer(source: Source) -> Any:
-    import transformers
-
+def tokenizer(source: Source) -> Tokenizer:
+    """It neither pads nor truncates, and takes the name of a special token as plain text."""
     with sources.loading(source) as folder:
-        return transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        if (file := Path(folder, "tokenizer.json")).exists():
+            try:
+                own = Tokenizer.from_file(str(file))
+            except Exception as error:  # the library raises no narrower kind
+                raise sources.damaged(folder, error) from None
+        else:
+            import transformers
+
+            own = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False).backend_tokenizer
+    own.no_padding()
+    own.no_truncation()
+    own.encode_special_tokens = True
+    return own
 
 
 def window_starts(length: int, size: int) -> list[int]:
@@ -48,38 +61,6 @@ def window_starts(length: int, size: int) -> list[int]:
 def looped(values: Tensor, size: int) -> Tensor:  # (T,) to (windows, size)
     starts = torch.tensor(window_starts(len(values), size))
     return values[(starts[:, None] + torch.arange(size)) % len(values)]
-
-
-class WhisperEncoder(nn.Module):
-    """Calls the layers one by one, since the stock encoder refuses input that is not padded to 30 s."""
-
-    filters: Tensor
-
-    def __init__(self, model: Any) -> None:
-        from torchaudio.functional import melscale_fbanks
-
-        super().__init__()
-        self.encoder, self.width = model.encoder, model.config.d_model
-        filters = melscale_fbanks(201, 0, RATE / 2, model.config.num_mel_bins, RATE, "slaney", "slaney")
-        self.register_buffer("filters", filters.T.contiguous(), persistent=False)
-
-    def forward(self, waves: Tensor, depth: int = 0, units: bool = False) -> list[Tensor]:  # (B, samples)
-        """A `depth` of 0 is all layers. With `units`, some of each one's feed-forward units stand for its output."""
-        with torch.autocast(waves.device.type, enabled=False):
-            spectrum = torch.stft(waves, 400, 160, window=torch.hann_window(400).to(waves), return_complex=True)
-            mel = (self.filters @ (spectrum.real.square() + spectrum.imag.square()))[..., :-1].clamp(min=1e-10).log10()
-            mel = (torch.maximum(mel, mel.amax((1, 2), keepdim=True) - 8) + 4) / 4
-        encoder = self.encoder
-        states = [F.gelu(encoder.conv2(F.gelu(encoder.conv1(mel.to(encoder.dtype))))).mT.contiguous()]
-        hidden = states[0] + encoder.embed_positions.weight[: states[0].shape[1]]
-        layers, activations = encoder.layers[: depth or None], []
-        for layer in layers:
-            hidden = hidden + layer.self_attn(layer.self_attn_layer_norm(hidden))[0]
-            inner = F.gelu(layer.fc1(layer.final_layer_norm(hidden)))
-            activations += [inner[..., ::UNIT_STRIDE].contiguous()] if units else []
-            if not (units and layer is layers[-1]):
-                states.append(hidden := hidden + layer.fc2(inner))
-        return activations if units else states
 
 
 class Wav2VecEncoder(nn.Module):
@@ -97,20 +78,24 @@ class Wav2VecEncoder(nn.Module):
 
 
 class TextEncoder(nn.Module):
-    def __init__(self, source: Source, dtype: torch.dtype) -> None:
+    def __init__(self, source: Source, model: nn.Module) -> None:
         super().__init__()
-        self.source, self.model = source, pretrained(source, dtype)
-        self.width = self.model.config.hidden_size
+        self.source, self.model, self.width = source, model, sources.settings(source)["hidden_size"]
 
     def tokenize(self, text: str) -> list[int]:
         words = tokenizer(self.source)
-        return words(text, add_special_tokens=False, split_special_tokens=True)["input_ids"] or [words.unk_token_id]
+        unknown = words.token_to_id("[UNK]") or words.token_to_id("<unk>") or 0
+        return words.encode(text, add_special_tokens=False).ids or [unknown]
 
     def forward(self, tokens: Tensor) -> list[Tensor]:  # (B, at most TEXT_CHUNK)
-        words = tokenizer(self.source)
-        marked = F.pad(F.pad(tokens, (1, 0), value=words.cls_token_id), (0, 1), value=words.sep_token_id)
-        return [layer[:, 1:-1] for layer in self.model(marked, output_hidden_states=True).hidden_states]
+        cls, sep = tokenizer(self.source).encode("").ids
+        marked = F.pad(F.pad(tokens, (1, 0), value=cls), (0, 1), value=sep)
+        is_own = isinstance(self.model, FrozenBert)
+        states = self.model(marked) if is_own else self.model(marked, output_hidden_states=True).hidden_states
+        return [layer[:, 1:-1] for layer in states]
 
 
 def audio_encoder(model: Any) -> WhisperEncoder | Wav2VecEncoder:
-    return WhisperEncoder(model) if model.config.model_type == "whisper" else Wav2VecEncoder(model)
+    if model.config.model_type == "whisper":
+        return WhisperEncoder(model.encoder, model.config.encoder_attention_heads)
+    return Wav2VecEncoder(model)

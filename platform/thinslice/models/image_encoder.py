@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from thinslice.models import hub, sources
+from thinslice.models.clip import ImageTower
 from thinslice.models.layers import FoldedNorm
 from thinslice.models.sources import Source
 
@@ -25,7 +26,7 @@ class ImageEncoder(nn.Module):
         self.family = sources.family(source)
         self.is_timm, self.has_class_token = self.family == "timm", self.family not in ("timm", "siglip")
         if self.family in ("timm", "open_clip"):
-            self.model = _timm(source, size).to(dtype)
+            self.model: Any = (_timm(source, size) if self.is_timm else ImageTower(source)).to(dtype)
             config = sources.settings(source)["pretrained_cfg"]
             mean, spread, self.width = config["mean"], config["std"], self.model.num_features
         else:
@@ -55,10 +56,7 @@ class ImageEncoder(nn.Module):
 
     def _layers(self, pixels: Tensor) -> list[Tensor]:  # each (B, tokens, width)
         if self.family == "open_clip":
-            layers = self.model.forward_intermediates(
-                pixels, return_prefix_tokens=True, output_fmt="NLC", intermediates_only=True
-            )
-            return [torch.cat([prefix, patches], 1) for patches, prefix in layers]
+            return self.model(pixels)
         resized = {"interpolate_pos_encoding": True} if self.family in ("vit", "siglip") else {}
         return list(self.model(pixels, output_hidden_states=True, **resized).hidden_states[1:])
 
@@ -76,9 +74,6 @@ def _timm(source: Source, size: int) -> Any:
     options: dict[str, Any] = {}
     if sources.settings(source)["pretrained_cfg"].get("fixed_input_size"):
         options["img_size"] = size
-    # OpenAI's CLIP was trained with QuickGELU, which timm's own configuration leaves out.
-    if sources.settings(source, sources.OPEN_CLIP_CONFIG).get("model_cfg", {}).get("quick_gelu"):
-        options["act_layer"] = "quick_gelu"
     with sources.loading(source) as folder:
         model = timm.create_model(f"local-dir:{folder}", pretrained=True, num_classes=0, **options)
     # In these families a norm takes the output of the convolution listed before it, and costs as much time.

@@ -78,9 +78,13 @@ def _reading(place: str) -> Iterator[str]:
     try:
         yield place
     except (SafetensorError, json.JSONDecodeError, UnicodeDecodeError) as error:
-        cached = Path(place).parent.name == "snapshots"
-        remedy = f"Delete {Path(place).parents[1]}, and it will be fetched again." if cached else "Copy it anew."
-        raise Damaged(f"A file of the model in {place} is damaged ({error}). {remedy}") from None
+        raise damaged(place, error) from None
+
+
+def damaged(place: str, error: Exception) -> Damaged:
+    cached = Path(place).parent.name == "snapshots"
+    remedy = f"Delete {Path(place).parents[1]}, and it will be fetched again." if cached else "Copy it anew."
+    return Damaged(f"A file of the model in {place} is damaged ({error}). {remedy}")
 
 
 def settings(source: Source, name: str = "config.json") -> dict[str, Any]:
@@ -104,10 +108,14 @@ def _family(place: str) -> str:
     return "open_clip" if is_clip and config["architecture"].startswith("vit_") else "timm"
 
 
-def _has_weights(place: str) -> bool:
+def weight_files(place: str) -> list[Path]:
     parts = _settings(place, "model.safetensors.index.json").get("weight_map", {"": "model.safetensors"}).values()
     parts = [OWN_WEIGHTS[_family(place)]] if _family(place) in OWN_WEIGHTS else parts
-    return all(Path(place, name).exists() for name in ("config.json", *parts))
+    return [Path(place, name) for name in sorted(set(parts))]
+
+
+def _has_weights(place: str) -> bool:
+    return all(file.exists() for file in (Path(place, "config.json"), *weight_files(place)))
 
 
 def _lacking(place: str) -> str:
