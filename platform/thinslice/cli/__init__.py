@@ -69,6 +69,8 @@ def program(arguments: list[str] | None = None, *, as_job: bool = False) -> int:
     # The first one in runs last, so every library's own clean-up comes before.
     atexit.register(lambda: statuses and os._exit(statuses[0]))
     gc.set_threshold(100_000)
+    # By default torch's threads spin for milliseconds as they wait, which doubles the time on a busy machine.
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     statuses.append(main(arguments, as_job=as_job))
     return statuses[0]
 
