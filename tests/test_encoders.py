@@ -1,10 +1,12 @@
 """Each family of encoders that the manual lists, frozen and fine-tuned, on tiny random weights."""
 
+import re
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
+import safetensors.torch
 import timm
 import torch
 import transformers
@@ -15,9 +17,9 @@ from thinslice.config.recipe import load_recipe
 from thinslice.features.catalog import resolve
 from thinslice.learners.neural import Neural
 from thinslice.models.sources import FAMILIES, folder, pin
+from thinslice.models.weights import tensors
 
 BLOCKS = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 32}
-TIMM_BLOCKS = {"embed_dim": 32, "depth": 2, "num_heads": 2}
 WAV2VEC = BLOCKS | {"conv_dim": (8,) * 7, "num_conv_pos_embeddings": 8, "num_conv_pos_embedding_groups": 2}
 WHISPER = {
     "d_model": 32,
@@ -33,10 +35,10 @@ def tiny(modality, family, place):
     if family == "timm":
         return timm.models.save_for_hf(timm.create_model("test_resnet"), place, safe_serialization=True)
     if family == "open_clip":
-        model = timm.create_model("vit_base_patch32_clip_224", **TIMM_BLOCKS)
-        timm.models.save_for_hf(model, place, model_args=TIMM_BLOCKS, safe_serialization=True)
-        (place / "model.safetensors").rename(place / "open_clip_model.safetensors")
-        return (place / "open_clip_config.json").write_text('{"model_cfg": {"quick_gelu": true}}')
+        source, deep = pin("timm/vit_base_patch32_clip_224.openai", "face"), re.compile(r"resblocks\.([2-9]|1\d)")
+        shutil.copytree(folder(source), place, ignore=shutil.ignore_patterns("*.safetensors"), dirs_exist_ok=True)
+        kept = {name: own for name, own in tensors(source).items() if "visual" in name and not deep.search(name)}
+        return safetensors.torch.save_file(kept, place / "open_clip_model.safetensors")
     sizes = {"vision_config": BLOCKS, "text_config": BLOCKS} if family == "siglip" else BLOCKS
     sizes = WHISPER if family == "whisper" else WAV2VEC if modality == "audio" else sizes
     words = {"vocab_size": 30_522} if modality == "text" else {}

@@ -101,7 +101,7 @@ class HubAudioFront(nn.Module):
 class HubTextFront(nn.Module):
     def __init__(self, encoder: hub.TextEncoder, width: int) -> None:
         super().__init__()
-        self.encoder, self.project = encoder, nn.Linear(encoder.width, width)
+        self.encoder, self.project = encoder, nn.Linear(encoder.model.config.hidden_size, width)
         self.tokenize = encoder.tokenize
 
     def forward(self, tokens: Packed) -> Packed:

@@ -78,9 +78,9 @@ class Wav2VecEncoder(nn.Module):
 
 
 class TextEncoder(nn.Module):
-    def __init__(self, source: Source, model: nn.Module) -> None:
+    def __init__(self, source: Source, model: Any) -> None:
         super().__init__()
-        self.source, self.model, self.width = source, model, sources.settings(source)["hidden_size"]
+        self.source, self.model = source, model
 
     def tokenize(self, text: str) -> list[int]:
         words = tokenizer(self.source)

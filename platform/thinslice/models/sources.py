@@ -104,7 +104,8 @@ def _family(place: str) -> str:
     config = _settings(place)
     if "pretrained_cfg" not in config:
         return config.get("model_type", "unknown")
-    is_clip = Path(place, OPEN_CLIP_CONFIG).exists() and not Path(place, "model.safetensors").exists()
+    tower = _settings(place, OPEN_CLIP_CONFIG).get("model_cfg", {}).get("vision_cfg", {})
+    is_clip = "width" in tower and not Path(place, "model.safetensors").exists()
     return "open_clip" if is_clip and config["architecture"].startswith("vit_") else "timm"
 
 
