@@ -115,4 +115,10 @@ def test_export_has_every_clip_with_or_without_labels(tmp_path):
         assert sorted(pandas.read_parquet(tmp_path / "out.parquet")["pitch_hz"].dropna()) == list(
             table["pitch_hz"].dropna()
         )
+    clashing = [{"file": row["file"], "smiling": "yes"} for row in rows]
+    thinslice.export(write_csv(tmp_path / "t.csv", clashing), **options)
+    assert list(pandas.read_parquet(tmp_path / "out.parquet")["smiling_input"]) == ["yes"] * 3
+    rated = [{"file": row["file"], "smiling": n / 2} for n, row in enumerate(rows)]
+    thinslice.export(write_csv(tmp_path / "t.csv", rated), traits=["smiling"], **options)
+    assert list(pandas.read_parquet(tmp_path / "out.parquet")["smiling_rated"]) == [0, 0.5, 1]
     assert cli("export", tmp_path / "t.csv", "--out", tmp_path / "t.csv")[0] == 2

@@ -1,6 +1,7 @@
 """Write tables in which text stays text when a spreadsheet opens them."""
 
 import io
+import itertools
 import re
 from collections.abc import Callable, Sequence
 from pathlib import PurePath
@@ -18,6 +19,13 @@ SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
 PATH_COLUMNS = ("file", "audio")
 MOST_COLUMNS = 16_384
 NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+
+
+def add_inputs(table: "DataFrame", inputs: "DataFrame") -> None:
+    """Append the user's own columns to a `table`. One whose name is taken gets `_input` after it."""
+    for title, cells in inputs.items():
+        names = (f"{title}{'_input' * times}" for times in itertools.count())
+        table[next(name for name in names if name not in table)] = cells
 
 
 def check_destination(place: str, sources: Sequence[str] = ()) -> None:

@@ -5,6 +5,7 @@ import pandas
 from pandas import DataFrame
 
 from thinslice.corpus.clips import WHOLE, Corpus
+from thinslice.corpus.export import add_inputs
 from thinslice.features.cues import CUES
 from thinslice.store.dataset import Dataset
 from thinslice.store.examples import Examples
@@ -21,26 +22,24 @@ def clip_table(corpus: Corpus, data: Dataset, embeddings: bool) -> DataFrame:
         columns["start"] = [clip.segments[0].start for clip in clips]
         columns["end"] = np.nan_to_num([clip.segments[-1].end for clip in clips], posinf=np.nan)
     columns |= {"split": [clip.split for clip in clips]} if any(clip.split for clip in clips) else {}
-    columns |= {
-        trait.column: trait.on_scale(labels) for trait, labels in zip(corpus.traits, corpus.labels.T, strict=True)
-    }
-    columns |= {"raters": list(map(len, corpus.ratings))} if corpus.traits else {}
+    labels = DataFrame({t.column: t.on_scale(own) for t, own in zip(corpus.traits, corpus.labels.T, strict=True)})
     measured = DataFrame([item.cues for item in data.items], columns=CUES).assign(
         speaks_at=np.array([item.speaks_at for item in data.items], float),
         seconds=[item.seconds for item in data.items],
     )
-    own = (
-        DataFrame([clip.cells for clip in clips]) if not corpus.traits else DataFrame(corpus.groups | corpus.covariates)
-    )
-    parts = [
-        DataFrame(columns),
-        measured.reindex(positions),
-        DataFrame({"problem": [reasons.get(c.label, "") for c in clips]}),
-        own,
-    ]
-    parts += [_summaries(data, name).reindex(positions) for name in data.extractors if embeddings]
-    table = pandas.concat([part.reset_index(drop=True) for part in parts], axis=1)
-    return table.loc[:, ~table.columns.duplicated()]
+    measured = measured.reindex(positions).assign(problem=[reasons.get(clip.label, "") for clip in clips])
+    raters = DataFrame({"raters": list(map(len, corpus.ratings))} if corpus.traits else {})
+    labels = labels.rename(columns=lambda name: f"{name}_rated" if name in measured else name)
+    table = _side_by_side([DataFrame(columns), labels, raters, measured])
+    own = DataFrame(corpus.groups | corpus.covariates) if corpus.traits else DataFrame([clip.cells for clip in clips])
+    add_inputs(table, own.drop(columns=list(columns), errors="ignore"))
+    summaries = (_summaries(data, name).reindex(positions) for name in data.extractors if embeddings)
+    unique = (part.rename(columns=lambda name: f"{name}_embedding" if name in table else name) for part in summaries)
+    return _side_by_side([table, *unique])
+
+
+def _side_by_side(parts: list[DataFrame]) -> DataFrame:
+    return pandas.concat([part.reset_index(drop=True) for part in parts], axis=1)
 
 
 def _summaries(data: Dataset, name: str) -> DataFrame:

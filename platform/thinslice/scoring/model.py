@@ -1,7 +1,6 @@
 """Raw files to scores, with a bundle. It needs neither Ray nor MLflow."""
 
 import dataclasses
-import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -15,6 +14,7 @@ from thinslice.config.recipe import Device
 from thinslice.corpus.cells import READERS
 from thinslice.corpus.clips import WHOLE, Clip, Segment
 from thinslice.corpus.codebook import TableOptions
+from thinslice.corpus.export import add_inputs
 from thinslice.corpus.grids import is_frame
 from thinslice.corpus.unrated import Paths, clips_to_score
 from thinslice.errors import Damaged, InputError
@@ -223,9 +223,7 @@ class Model:
                 found if clip.speaks_at is None else clip.speaks_at for clip, found in zip(clips, times, strict=True)
             )
             table["speaks_at"], table["seconds_scored"] = np.array(list(named), float), np.array(seconds, float)
-        for title, cells in pandas.DataFrame([clip.cells for clip in clips]).items():
-            names = (f"{title}{'_input' * times}" for times in itertools.count())
-            table[next(name for name in names if name not in table)] = cells
+        add_inputs(table, pandas.DataFrame([clip.cells for clip in clips]))
         return table
 
     def _without_noise(self, rows: dict[str, Row]) -> dict[str, Row]:
