@@ -74,12 +74,13 @@ def test_slices_of_the_training_corpus_are_scored_out_of_fold(trained, corpus, h
     ]
     table, changes = write_csv(tmp_path / "t.csv", rows), SMALL | {"modalities": "audio", "epochs": 0}
     own = train_here(table, home, changes=changes, name="slices")
-    status, out, _ = cli("evaluate", table, "--model", "slices", "--slices", "1.2,10", "--home", home, "--json")
+    status, out, err = cli("evaluate", table, "--model", "slices", "--slices", "1.2,10", "--home", home, "--json")
     result = json.loads(out)
     assert status == 0 and result["mean_r"] == pytest.approx(own["mean_r"], abs=0.02)
     assert result["metrics"]["openness"]["r"] < 0.3  # it lies in the words, so only a leak could find it
+    assert "Preprocessing 48 clips" not in err and "No clip lasts more than 10 s" in err
     short, whole = result["slices"]
-    assert (short["clips"], whole["against whole clips"]) == (48, 0) and short["against whole clips"] != 0
+    assert (short["clips"], whole["change in r"]) == (48, 0) and short["change in r"] != 0
     assert 0.7 < short["coverage"] <= 1
 
 

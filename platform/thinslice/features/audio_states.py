@@ -57,7 +57,8 @@ class AudioStates(Extractor):
         return self.depth or math.inf
 
     def trained_on(self, seconds: list[float]) -> Self:
-        return dataclasses.replace(self, lengths=(min(seconds), max(seconds))) if self.windows == "whole" else self
+        lengths = (min(seconds), max(seconds)) if seconds else None
+        return dataclasses.replace(self, lengths=lengths) if self.windows == "whole" else self
 
     def extract(self, row: Row, clip: Clip, recording: Recording) -> None:
         from thinslice.features import frozen

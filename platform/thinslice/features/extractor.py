@@ -104,7 +104,10 @@ class Extractor:
         return 0
 
     def trained_on(self, seconds: list[float]) -> Self:
-        """As a model holds it whose training clips last so many `seconds`. It gives those clips the same rows."""
+        """As a model holds it whose training clips last so many `seconds`. It gives those clips the same rows.
+
+        With none, it is as it was before training.
+        """
         return self
 
     def extract(self, row: Row, clip: Clip, recording: Recording) -> None:

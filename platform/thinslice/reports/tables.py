@@ -50,7 +50,7 @@ def tables_of(held: HeldOut, found: Findings) -> dict[str, DataFrame]:
         **_explanations(traits, found),
         "projections": _projections(found),
         "slices": DataFrame(
-            {"seconds": seconds, "clips": own.clips, **_cells({"r": own.r.at(), "against whole clips": own.loss.at()})}
+            {"seconds": seconds, "clips": own.clips, **_cells({"r": own.r.at(), "change in r": own.loss.at()})}
             | {"coverage": own.coverage}
             for seconds, own in found.slices.items()
         ),

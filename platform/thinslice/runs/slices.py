@@ -12,6 +12,7 @@ from thinslice.corpus.clips import identity
 from thinslice.corpus.splits import AUTO_FOLDS, plan_splits
 from thinslice.errors import InputError
 from thinslice.learners.learner import Task
+from thinslice.progress import say
 from thinslice.runs.copies import Prepare, sliced, with_degraded_copies
 from thinslice.runs.heldout import held_out_of_model
 from thinslice.runs.run import Scores
@@ -73,6 +74,9 @@ def slice_scores(
     model: Model, held: HeldOut, data: Dataset, seconds: float, score: Scorer, prepare: Prepare
 ) -> Intervals:
     """The scores and intervals of a slice of so many `seconds` from each clip of the `data`; NaN where it has none."""
+    if max(item.seconds for item in data.items) <= seconds:
+        say(f"No clip lasts more than {seconds:g} s, so the row of that length is of whole clips.")
+    data = dataclasses.replace(data, extractors=model.spec.extractors)
     slices, found = sliced(data, seconds, prepare), np.full((3, *held.scores.shape), np.nan)
     if slices.items:
         rows = {own: row for row, own in enumerate(slices.ids)}

@@ -91,7 +91,9 @@ def _test(
         if not lengths:
             raise
         say(f"{model.name} was trained on these clips, so its ridge part is fitted again, without each fold's people.")
-        data, trained, known = whole(corpus.take(np.flatnonzero(~np.isnan(corpus.labels).all(1)).tolist())), 0, set()
+        labelled = corpus.take(np.flatnonzero(~np.isnan(corpus.labels).all(1)).tolist())
+        as_trained = {name: own.trained_on([]) for name, own in model.spec.extractors.items()}
+        data, trained, known = prepare(labelled, as_trained), 0, set()
         score, method = (
             out_of_fold(model, data, prepare),
             "Out of fold, with the model's ridge part fitted again in 5 folds.",
