@@ -14,6 +14,7 @@ from thinslice.analysis.metrics import mean_r
 from thinslice.analysis.projections import against_people, against_raters
 from thinslice.analysis.reliability import halvings
 from thinslice.corpus.clips import Trait
+from thinslice.corpus.reading import read_corpus
 from thinslice.features.cues import CUES
 from thinslice.reports.comparison import describe
 from thinslice.reports.methods import command_line
@@ -123,3 +124,18 @@ def test_the_command_names_neither_folders_nor_raters():
         "thinslice train t.csv --set face_model=yunet.onnx --set epochs=0 --scale 1,5 --without-raters RATERS "
         "--order a,b --order 'c,d e' --keep-offsets"
     )
+
+
+def test_one_shared_trait_has_the_interval_of_the_mean():
+    one, three = simulated(0, 12, 1), simulated(0, 12, 3)
+    result = describe(compare_held_out({"a": one, "b": three}))
+    trait, mean = result["differences"]
+    assert (trait["low"], trait["high"]) == pytest.approx((mean["low"], mean["high"]))
+    assert "left out" in " ".join(result["verdict"])
+
+
+@pytest.mark.parametrize(("people", "is_group"), [(42, False), (400, True)])
+def test_a_number_that_few_people_share_makes_no_groups(people, is_group):
+    rows = [{"file": f"{n}.wav", "person": f"p{n}", "openness": n / people, "age": 20 + n % 19} for n in range(people)]
+    corpus = read_corpus(pandas.DataFrame(rows))
+    assert "age" in corpus.covariates and ("age" in corpus.groups) == is_group

@@ -16,6 +16,7 @@ class Comparison(NamedTuple):
     people: int
     metrics: dict[str, dict[str, Estimate]]  # by model
     same_labels: bool  # or else the first model's were used
+    left_out: list[str]  # traits that only some score
 
 
 def compare_held_out(tables: Mapping[str, HeldOut]) -> Comparison:
@@ -46,4 +47,6 @@ def compare_held_out(tables: Mapping[str, HeldOut]) -> Comparison:
         name: estimate(own + 0 * scores.sum(0), labels[0], people) for name, own in zip(tables, scores, strict=True)
     }
     same = all(np.allclose(own, labels[0], atol=1e-6, equal_nan=True) for own in labels)
-    return Comparison([trait.column for trait in traits], len(clips), len(set(people)), metrics, same)
+    names = {trait.name: trait.column for own in tables.values() for trait in own.corpus.traits}
+    left_out = [column for name, column in names.items() if not all(name in own for own in columns)]
+    return Comparison([trait.column for trait in traits], len(clips), len(set(people)), metrics, same, left_out)

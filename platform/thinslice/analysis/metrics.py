@@ -8,7 +8,8 @@ import numpy as np
 
 RESAMPLES, BATCH = 2000, 100
 FEWEST_PEOPLE = 8  # resampling fewer gives intervals that are far too narrow
-PEOPLE_A_DEGREE = 5  # of freedom. It holds false alarms near 5% in simulations from 30 people on
+# People for each degree of freedom. They hold false alarms near 5% in simulations from 30 people on.
+PEOPLE_A_DEGREE, PEOPLE_A_DEGREE_OF_R = 5, 2.5
 METRICS = ("r", "concordance", "1-MAE", "accuracy", "F1")
 
 
@@ -98,7 +99,8 @@ class Estimate:
         )
         errors = np.sqrt(average((resampled - value) ** 2, 0))
         largest = np.nan_to_num(abs(resampled - value) / errors.clip(min=1e-12)).max(1, initial=0)
-        radii = stdtrit(max(4.0, people / PEOPLE_A_DEGREE), ndtr(np.quantile(largest, 0.95))) * errors
+        degrees = people / (PEOPLE_A_DEGREE_OF_R if of_correlations else PEOPLE_A_DEGREE)
+        radii = stdtrit(max(4.0, degrees), ndtr(np.quantile(largest, 0.95))) * errors
         ends = (np.tanh(own) if of_correlations else own for own in (value - radii, value + radii))
         return list(map(Interval, self.value.tolist(), *(own.tolist() for own in ends)))
 

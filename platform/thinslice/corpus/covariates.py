@@ -10,6 +10,7 @@ from thinslice.corpus.tables import number
 
 MAX_GROUPS = 30
 FEW_VALUES = 6  # a column with no more different numbers holds the codes of groups
+PEOPLE_A_NUMBER = 10  # with so many for each of its values, a column of more numbers is also one of groups
 
 
 def sort_columns(corpus: Corpus, columns: dict[str, list[str]], codebook: Codebook) -> None:
@@ -27,12 +28,14 @@ def sort_columns(corpus: Corpus, columns: dict[str, list[str]], codebook: Codebo
         members = {pair for pair in zip(people, values, strict=True) if pair[1]}
         kinds, is_self_report = len(set(values) - {""}), plain(title).startswith(SELF)
         name, is_personal = plain(title).replace("_", ""), len(members) == len({person for person, _ in members})
+        fewest = 2  # members of the average group
         if (kinds > FEW_VALUES or is_self_report) and is_personal and (numbers := _numbers(values)) is not None:
             if not (PERSON.fullmatch(name) or MAYBE_PERSON.fullmatch(name)):
                 corpus.covariates[plain(title) if is_self_report else title] = numbers
             if is_self_report:
                 continue
-        if 2 <= kinds <= min(MAX_GROUPS, len(members) / 2):
+            fewest = PEOPLE_A_NUMBER
+        if 2 <= kinds <= min(MAX_GROUPS, len(members) / fewest):
             corpus.groups[title] = values
 
 

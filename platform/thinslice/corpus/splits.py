@@ -49,7 +49,8 @@ def plan_splits(corpus: Corpus, folds: int | Literal["auto"]) -> list[Split]:
     def split(name: str, pool: np.ndarray, test: np.ndarray, validation: np.ndarray) -> Split:
         validation = validation if validation.any() else _lowest(chosen, pool, VALIDATION_SHARE)
         if (pool & ~validation).sum() < 2:
-            raise InputError("Too few people to split: nobody is left to train on.")
+            remedy = " Use more folds, or --folds 0." if folds else ""
+            raise InputError(f"Too few people to split: nobody is left to train on.{remedy}")
         return Split(name, *map(np.flatnonzero, (pool & ~validation, validation, test)))
 
     nobody = np.zeros(len(given), dtype=bool)

@@ -23,14 +23,13 @@ def describe(found: Comparison) -> Compared:
     traits = iter(Estimate.joined((r - base)[:-1] for _, r in others).simultaneous(found.people))
     who = f"On {count(found.clips, 'clip')} of {count(found.people, 'person', 'people')} whom none of them saw"
     rows, verdict = [], [] if found.same_labels else [f"Their labels differ, so those of {first} were used."]
-    for (name, r), mean in zip(
-        others, means.simultaneous(found.people) if len(others) > 1 else [means.at()], strict=True
-    ):
+    verdict += [f"Not all of them score {', '.join(found.left_out)}, so that is left out."] if found.left_out else []
+    for (name, r), mean in zip(others, means.simultaneous(found.people), strict=True):
         intervals = [*(next(traits) for _ in found.traits), mean]
         for t, (trait, (value, low, high)) in enumerate(zip([*found.traits, "mean"], intervals, strict=True)):
             figures = {
                 "r": float(r.value[t]),
-                "its r": float(base.value[t]),
+                "against r": float(base.value[t]),
                 "difference": value,
                 "low": low,
                 "high": high,

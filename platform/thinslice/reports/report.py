@@ -130,7 +130,7 @@ def model_card(spec: ModelSpec, data: TrainingData, evaluation: str, rejected: i
     clips = count(len(data.clips), "generated clip" if data.generated else "clip")
     fitted = f" It was fitted on {data.people - data.unfitted_people:,} of them, and the others chose the epoch."
     return {
-        "Model": f"{spec.learner.description}, reading {', '.join(spec.extractors)}."
+        "Model": f"{spec.learner.description}, reading {', '.join(spec.modalities)}."
         + (f" Faces are found by {spec.detector.name}." if "face" in spec.modalities else ""),
         "Pretrained parts": "; ".join(
             f"{role}: {own.name} at {own.revision[:12]}" for role, own in spec.sources.items()

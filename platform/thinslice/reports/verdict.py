@@ -124,6 +124,8 @@ def _reasons(held: HeldOut, found: Findings) -> Iterator[str]:
             f"{pair.raters.value:.2f} for the raters and {pair.model.value:.2f} for the model. "
             "That is an association, not a cause."
         )
+    elif found.lens:
+        yield "No single cue goes measurably with the raters' labels."
 
 
 def _bias(found: Findings) -> Iterator[str]:
