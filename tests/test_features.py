@@ -242,7 +242,7 @@ def test_speech_after_music_is_kept(caption, words):
 
 
 def test_tokens_that_are_queued_ahead_as_on_a_gpu_change_nothing():
-    transcriber = copy.copy(frozen.transcriber(sources.pin("openai/whisper-tiny", "speech")))
+    transcriber = copy.copy(frozen.transcriber(sources.pin("openai/whisper-tiny", "speech"), True))
     wave, found = torch.from_numpy(speech(5).astype(np.float32)), []
     with torch.inference_mode():
         encoded = transcriber.encoder.padded(wave.to(transcriber.device))

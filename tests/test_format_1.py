@@ -14,6 +14,7 @@ from support import cli, traces
 
 import thinslice
 from thinslice.models.hardware import best_device, has_fast_bf16
+from thinslice.scoring.migration import from_format_2
 from thinslice.store.shards import read_rows
 
 FIXTURES = Path(__file__).with_name("fixtures")
@@ -127,3 +128,9 @@ def test_forget_reaches_what_the_release_stored(old):
     result = thinslice.forget("generated-003", home=old / "home")
     assert result["files"] == ["clips/generated-003-0.mp4"] and len(result["feature_rows"]) == 8
     assert result["models"] == ["accurate/1", "ears/1", "joint/1"] and traces(old / "home", ["generated-003"]) == []
+
+
+def test_earlier_models_take_no_shortcuts():
+    kinds = "audio_states", "transcript", "text_states"
+    migrated = from_format_2({"spec": {"extractors": {kind: {"kind": kind} for kind in kinds}}})
+    assert [own["quick"] for own in migrated["spec"]["extractors"].values()] == [False] * 3

@@ -81,7 +81,7 @@ def test_the_default_encoders_import_neither_transformers_nor_timm():
 import sys
 from thinslice.features import frozen
 from thinslice.models.sources import pin
-frozen.transcriber(pin({TINY!r}, "speech")), frozen.image_encoder(pin({CLIP!r}, "face"), 224)
+frozen.transcriber(pin({TINY!r}, "speech"), True), frozen.image_encoder(pin({CLIP!r}, "face"), 224)
 frozen.text_encoder(pin({TEXTS[0]!r}, "text")).tokenize("Hello")
 print(sorted({{"transformers", "timm"}} & set(sys.modules)))
 """

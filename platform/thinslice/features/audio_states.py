@@ -48,6 +48,8 @@ class AudioStates(Extractor):
     """Of each layer: every fourth of its feed-forward units, which only Whisper gives, or its output."""
     std_every: Count = 0
     """The summary has every layer's mean, and the standard deviation of every so many; 0 for none."""
+    quick: bool = True
+    """Run Whisper in int8 where that is the CPU's quickest precision."""
     max_steps: Positive = 128
     """A longer clip's steps are pooled more coarsely."""
     modality, cost, uses_encoder = "audio", 0.03, True
@@ -65,7 +67,7 @@ class AudioStates(Extractor):
 
         assert recording.sound
         sound, (starts, size) = recording.sound, self.placed(recording.sound.samples)
-        key = self.encoder, self.states, size, *starts
+        key = self.encoder, self.quick, self.states, size, *starts
         if key not in recording.encoded:
             recording.encoded[key] = self._moments(sound, starts, size, recording.keeps_course)
         steps, mean, std, course = recording.encoded[key]
@@ -107,7 +109,7 @@ class AudioStates(Extractor):
 
         from thinslice.features import frozen
 
-        encoder, steps, squares = frozen.audio_encoder(self.encoder), [], torch.zeros(())
+        encoder, steps, squares = frozen.audio_encoder(self.encoder, self.quick), [], torch.zeros(())
         course, stretches = [], max(1, round(size / max(MOMENT, size * len(starts) / MOST_MOMENTS)))
         for batch in frozen.batches(starts, on_cpu=max(1, SECONDS_A_BATCH * RATE // size)):
             windows = torch.from_numpy(np.stack([sound.looped(start, size) for start in batch]))

@@ -31,36 +31,36 @@ def _dtype() -> torch.dtype:
     return torch.bfloat16 if has_fast_bf16(best_device()) else torch.float32
 
 
-def _placed[M: nn.Module](module: M) -> M:
-    """On the best device, in the quickest precision that it has."""
+def _place(module: nn.Module, quick: bool = True) -> None:
+    """On the best device and, if `quick`, in int8 where that pays."""
     module.to(best_device(), _dtype())
-    if has_only_int8(best_device()):
+    if quick and has_only_int8(best_device()):
         int8.quantize(module)
-    return module
 
 
-def _whisper(source: Source, part: str) -> Any:
-    return _placed(weights.layers(weights.under(weights.tensors(source), f"model.{part}.", f"{part}.")))
+def _whisper(source: Source, part: str, quick: bool) -> Any:
+    _place(layers := weights.layers(weights.under(weights.tensors(source), f"model.{part}.", f"{part}.")), quick)
+    return layers
 
 
 @_per_device
-def audio_encoder(source: Source) -> Any:
+def audio_encoder(source: Source, quick: bool) -> Any:
     if sources.family(source) != "whisper":
         return hub.Wav2VecEncoder(hub.pretrained(source, _dtype())).to(best_device()).eval()
     heads = sources.settings(source)["encoder_attention_heads"]
-    return WhisperEncoder(_whisper(source, "encoder"), heads).to(best_device())
+    return WhisperEncoder(_whisper(source, "encoder", quick), heads).to(best_device())
 
 
 @_per_device
-def transcriber(source: Source) -> Transcriber:
-    return Transcriber(audio_encoder(source), _whisper(source, "decoder"), source)
+def transcriber(source: Source, quick: bool) -> Transcriber:
+    return Transcriber(audio_encoder(source, quick), _whisper(source, "decoder", quick), source, quick)
 
 
 @_per_device
 def image_encoder(source: Source, pixels: int) -> ImageEncoder:
     encoder = ImageEncoder(source, pixels, _dtype())
     if encoder.family == "open_clip":
-        _placed(encoder.model)
+        _place(encoder.model)
     return encoder.to(best_device()).eval()
 
 

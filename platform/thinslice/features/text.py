@@ -22,6 +22,8 @@ class Transcript(Extractor):
 
     kind: Literal["transcript"] = "transcript"
     speech: Source
+    quick: bool = True
+    """Read only a sample of Whisper's padding, and run it in int8 where that is the CPU's quickest precision."""
     modality, cost, uses_encoder = "text", 0.12, True
 
     def extract(self, row: Row, clip: Clip, recording: Recording) -> None:
@@ -31,7 +33,8 @@ class Transcript(Extractor):
         from thinslice.features import frozen
 
         assert recording.sound
-        row.text, row.language, row.times = frozen.run(frozen.transcriber(self.speech), recording.sound, clip.language)
+        transcriber = frozen.transcriber(self.speech, self.quick)
+        row.text, row.language, row.times = frozen.run(transcriber, recording.sound, clip.language)
         row.problem = None if row.text else Code.NO_SPEECH()
 
 
@@ -46,13 +49,15 @@ class TextStates(Extractor):
     """A window's states tell its length, and so the speaker's pace, which raters notice. So it spans a fixed time."""
     layers_read: Positive = 4
     """So many, evenly spaced up to the last."""
+    quick: bool = True
+    """As the transcript's."""
     max_steps: Positive = 128
     """A longer clip's steps are pooled more coarsely."""
     modality, cost, uses_encoder = "text", 0.005, True
 
     @property
     def requires(self) -> Extractor:
-        return Transcript(speech=self.speech, person=self.person)
+        return Transcript(speech=self.speech, quick=self.quick, person=self.person)
 
     def extract(self, row: Row, clip: Clip, recording: Recording) -> None:
         import torch

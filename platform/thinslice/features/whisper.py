@@ -64,7 +64,8 @@ class Utterance(NamedTuple):
 
 
 class Transcriber:
-    def __init__(self, encoder: WhisperEncoder, decoder: Any, source: Source) -> None:
+    def __init__(self, encoder: WhisperEncoder, decoder: Any, source: Source, quick: bool) -> None:
+        self.quick = quick
         self.encoder, self.decoder, self.tokenizer = encoder, decoder, hub.tokenizer(source)
         self.heads, self.device = sources.settings(source)["decoder_attention_heads"], encoder.filters.device
         settings = sources.settings(source, "generation_config.json")
@@ -87,7 +88,8 @@ class Transcriber:
         return " ".join(texts), max(codes, key=codes.count), sound.times(starts, np.maximum(stops, starts + 1))
 
     def _transcribe(self, start: int, wave: np.ndarray, code: str) -> Iterator[Utterance]:
-        decoder = Decoding(self.decoder, self.heads, *self.encoder.padded(torch.from_numpy(wave).to(self.device)))
+        samples = F.pad(torch.from_numpy(wave), (0, 0 if self.quick else SPAN - len(wave))).to(self.device)
+        decoder = Decoding(self.decoder, self.heads, *self.encoder.padded(samples))
         opening = decoder.step(torch.tensor([self.start], device=self.device))
         no_speech = float(opening.softmax(0)[self.no_timestamps - 1])
         if self.languages and code not in self.languages:

@@ -62,8 +62,11 @@ def explain_clip(model: Model, clip: Clip, window: float | None) -> Explanation:
 
 def _transcript(model: Model) -> Extractor | None:
     """The model's own. One that reads no words has the transcriber at hand if its encoder reads whole clips."""
+    extractors = list(model.spec.extractors.values())
+    if words := next((own for own in extractors if own.modality == "text"), None):
+        return words.requires or words
     speech = model.spec.sources.get("speech") or model.spec.sources.get("whole_clip")
-    return Transcript(speech=speech, person=next(iter(model.spec.extractors.values())).person) if speech else None
+    return Transcript(speech=speech, person=extractors[0].person) if speech else None
 
 
 def _voices(row: Row, ticks: np.ndarray) -> np.ndarray:

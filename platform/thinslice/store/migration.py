@@ -8,7 +8,9 @@ from thinslice.features.extractor import Extractor
 VERSIONS = {"mfcc": 1, "logmel": 1, "waveform": 1, "audio_states": 2}
 # What the frozen encoders' extractors did in formats 1 and 2, where today's defaults differ.
 EARLIER_DEFAULTS: dict[str, dict[str, Any]] = {
-    "audio_states": {"windows": "overlapping", "depth": 0, "states": "outputs", "std_every": 2},
+    "audio_states": {"windows": "overlapping", "depth": 0, "states": "outputs", "std_every": 2, "quick": False},
+    "transcript": {"quick": False},
+    "text_states": {"quick": False},
     "face_states": {
         "views": ("head", "body"),
         "pixels": 0,
