@@ -110,13 +110,17 @@ def missing_work(home: Home, clips: list[Identified], indexes: Indexes) -> list[
 
 
 def _grouped(sizes: list[int]) -> list[list[int]]:
-    """Jobs small enough to lose little to a kill. The last are smaller still, to keep every worker busy to the end."""
+    """Jobs small enough to lose little to a kill.
+
+    The first are smaller, so that progress soon has a figure, and so are the last, to keep every worker busy.
+    """
     shares = 2 * (os.cpu_count() or 1)
     most = min(CLIPS_A_JOB, math.ceil(len(sizes) / FEWEST_JOBS))
     groups: list[list[int]] = []
     load = 0
     for position, size in enumerate(sizes):
-        if not groups or len(groups[-1]) >= min(most, (len(sizes) - position) / shares) or load + size > BYTES_A_JOB:
+        full = min(most, position / 2, (len(sizes) - position) / shares)
+        if not groups or len(groups[-1]) >= full or load + size > BYTES_A_JOB:
             groups.append([])
             load = 0
         groups[-1].append(position)
