@@ -15,10 +15,14 @@ BENCHMARKS = {
     "scale": "scale",
     "length": "length",
     "commands": "commands",
+    "release": "release",
+    "transcripts": "transcripts",
 }
 NEEDS = {
     "preprocess": ("videos", "face_model"),
     **dict.fromkeys(("overhead", "sweep"), ("corpus",)),
+    "release": ("corpus", "release"),
+    "transcripts": ("transcribed",),
 }
 
 
@@ -34,6 +38,8 @@ def main():
     parser.add_argument("--videos", type=videos_in, help="a folder of real 720p clips of about 15 s")
     parser.add_argument("--face-model", help="YuNet's ONNX file")
     parser.add_argument("--corpus", help="rated speech in clips of 10 s, such as the SSPNet folder")
+    parser.add_argument("--release", type=Path, help="a checkout of 0.1.0")
+    parser.add_argument("--transcribed", help="a corpus with languages and transcripts; needs faster-whisper")
     parser.add_argument("--files", type=int, default=200, help="to preprocess")
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()

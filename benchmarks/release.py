@@ -1,0 +1,47 @@
+"""Whole commands from raw files, against a checkout of the first release."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import pandas
+from timing import race, show
+
+from thinslice.corpus.reading import read_corpus
+
+CHECKOUT = Path(__file__).parents[1]
+
+
+def command(checkout, home, *arguments):
+    environment = os.environ | {"PYTHONPATH": f"{checkout}/platform", "THINSLICE_HOME": home}
+    line = [sys.executable, "-m", "thinslice", *map(str, arguments), "--json"]
+    return json.loads(subprocess.run(line, env=environment, check=True, capture_output=True).stdout)
+
+
+def relabelled(source, path):
+    """The same clips, with the square of each label."""
+    corpus = read_corpus(source)
+    table = pandas.DataFrame(corpus.labels**2, columns=[trait.name for trait in corpus.traits])
+    columns = {name: [getattr(clip, name) for clip in corpus.clips] for name in ("file", "person", "transcript")}
+    table.assign(**columns).to_csv(path, index=False)
+    return path
+
+
+def release(options):
+    with tempfile.TemporaryDirectory() as folder:
+        sides = {"thinslice": (CHECKOUT, f"{folder}/new"), "the release": (options.release, f"{folder}/old")}
+
+        def timed(title, rounds, *arguments):
+            rivals = {name: partial(command, *own, *arguments) for name, own in sides.items()}
+            return race(f"release: {title}", rivals, rounds, warm_up=False)
+
+        recipe = "--name", "timed", "--folds", 5, "--set", f"face_model={options.face_model or 'auto'}"
+        trained = timed("train", 1, "train", options.corpus, *recipe)
+        show("mean r", {name: own["mean_r"] for name, own in trained.items()})
+        clip = read_corpus(options.corpus).clips[0].file
+        timed("predict, one file", options.rounds, "predict", clip, "--model", "timed/1")
+        timed("train again, with other labels", 1, "train", relabelled(options.corpus, f"{folder}/t.csv"), *recipe)
