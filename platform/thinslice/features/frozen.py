@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from thinslice.features.extractor import Course, Row
 from thinslice.features.whisper import Transcriber
@@ -31,15 +31,11 @@ def _dtype() -> torch.dtype:
     return torch.bfloat16 if has_fast_bf16(best_device()) else torch.float32
 
 
-def _place(module: nn.Module, quick: bool = True) -> None:
-    """On the best device and, if `quick`, in int8 where that pays."""
-    module.to(best_device(), _dtype())
-    if quick and has_only_int8(best_device()):
-        int8.quantize(module)
-
-
 def _whisper(source: Source, part: str, quick: bool) -> Any:
-    _place(layers := weights.layers(weights.under(weights.tensors(source), f"model.{part}.", f"{part}.")), quick)
+    layers = weights.layers(weights.under(weights.tensors(source), f"model.{part}.", f"{part}."))
+    layers.to(best_device(), _dtype())
+    if quick and has_only_int8(best_device()):
+        int8.quantize(layers)
     return layers
 
 
@@ -58,10 +54,8 @@ def transcriber(source: Source, quick: bool) -> Transcriber:
 
 @_per_device
 def image_encoder(source: Source, pixels: int) -> ImageEncoder:
-    encoder = ImageEncoder(source, pixels, _dtype())
-    if encoder.family == "open_clip":
-        _place(encoder.model)
-    return encoder.to(best_device()).eval()
+    """Not in int8, which moves CLIP's states by a fifth of their spread."""
+    return ImageEncoder(source, pixels, _dtype()).to(best_device()).eval()
 
 
 @_per_device
