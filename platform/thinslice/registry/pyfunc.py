@@ -28,7 +28,7 @@ from thinslice.scratch import scratch_folder
 REQUIREMENTS = (
     "av", "babel", "charset-normalizer", "huggingface-hub", "mlflow", "numpy", "onnxruntime",
     "opencv-contrib-python-headless", "pandas", "pillow", "pyarrow", "pydantic", "psutil", "python-calamine",
-    "pyyaml", "safetensors", "silero-vad", "timm", "torch", "torchaudio", "transformers",
+    "pyyaml", "safetensors", "silero-vad", "timm", "tokenizers", "torch", "torchaudio", "transformers",
 )  # fmt: skip
 DESCRIPTION = {
     "transcript": "string",
