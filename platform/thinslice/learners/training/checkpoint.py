@@ -1,6 +1,7 @@
 """The state of a fit after an epoch, in one safetensors file that any number of workers can resume from."""
 
 import json
+import time
 from dataclasses import dataclass, field
 
 import safetensors.torch
@@ -12,6 +13,7 @@ from thinslice.store.home import check_format
 from thinslice.store.tensors import METADATA, read_tensors, write_tensors
 
 FORMAT = 1
+SHARE, LONGEST_GAP = 0.02, 60.0  # of the time that saving may take, unless that leaves more seconds unsaved
 
 
 @dataclass
@@ -40,6 +42,21 @@ def save_checkpoint(place: str, network: Network, optimizer: torch.optim.Optimiz
     write_tensors(
         place, safetensors.torch.save({name: value.contiguous() for name, value in tensors.items()}, METADATA)
     )
+
+
+@dataclass
+class Saver:
+    """Saves after the first epoch and the last, and between them as often as costs little."""
+
+    place: str
+    network: Network
+    optimizer: torch.optim.Optimizer
+    due: float = 0.0
+
+    def save(self, state: LoopState, is_last: bool) -> None:
+        if (started := time.monotonic()) >= self.due or is_last:
+            save_checkpoint(self.place, self.network, self.optimizer, state)
+            self.due = started + min(LONGEST_GAP, (time.monotonic() - started) / SHARE)
 
 
 def load_checkpoint(place: str, network: Network, optimizer: torch.optim.Optimizer) -> LoopState:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from thinslice.errors import Failure
 from thinslice.learners.learner import Task
 from thinslice.learners.training import workers
 from thinslice.learners.training.batches import shuffled_batches
-from thinslice.learners.training.checkpoint import LoopState, copy_weights, load_checkpoint, save_checkpoint
+from thinslice.learners.training.checkpoint import LoopState, Saver, copy_weights, load_checkpoint
 from thinslice.learners.training.feed import Feed
 from thinslice.learners.training.inference import run_network
 from thinslice.learners.training.optimizer import make_optimizer
@@ -31,7 +32,7 @@ def fit(network: Network, task: Task) -> LoopState:
     if task.checkpoint and workers.on_first(lambda: files.exists(task.checkpoint)):
         state = load_checkpoint(task.checkpoint, network, optimizer)
     feed, stepper = Feed(network, task), Stepper(network, optimizer, training)
-    average = _moving_average(network, state, training.averaging)
+    average, saver = _moving_average(network, state, training.averaging), Saver(task.checkpoint, network, optimizer)
     evaluated: Network = average.module if average else network  # type: ignore[assignment]
 
     def close_epoch(entry: dict[str, float]) -> None:
@@ -71,7 +72,8 @@ def fit(network: Network, task: Task) -> LoopState:
                 _recalibrate_batch_norm(evaluated.train(), feed.epoch(batches[:NORM_BATCHES], draws))
         close_epoch({"epoch": state.epoch + 1, "train_loss": total / len(task.train)})
         if task.checkpoint:
-            workers.on_first(lambda: save_checkpoint(task.checkpoint, network, optimizer, state))
+            is_last = state.epoch == training.epochs or state.is_out_of(training.patience)
+            workers.on_first(partial(saver.save, state, is_last))
         task.report(state, state.epoch)
     if kept := state.best if len(task.validation) else state.average:
         network.load_state_dict(kept)
