@@ -76,9 +76,13 @@ def run_split(run: Run, examples: Examples, split: Split, update: Update = lambd
 
     def refitting(progress: Progress, done: float) -> None:
         step = f"retraining with the validation clips, epoch {np.ceil(done):.0f} of {epoch}"
-        update(weight + weight * done / max(1, epoch), step)
+        update(weight + weight * done / max(1, epoch), step if epoch else "retraining with the validation clips")
 
-    state, progress = learner.fit(task := task_of(run, examples, split, choosing))
+    task = task_of(run, examples, split, choosing)
+    if learner.linear and split is not run.splits[0] and not workers.on_first(lambda: run.outcome(run.splits[0]).epoch):
+        # The first split found that the network adds nothing to the linear part, so the others spare it.
+        task = dataclasses.replace(task, training=dataclasses.replace(training, epochs=0))
+    state, progress = learner.fit(task)
     epoch, validation = int(progress.chosen["epoch"]), np.empty(0)
     if run.spec.traits:
         validation = scores_of(learner, state, examples, split.validation, names, len(run.spec.traits))
