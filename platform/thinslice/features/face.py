@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 FACE = View(1.4, 0.0, 128)
 VIEWS = {"head": View(1.4, 0.0, 112, 512), "body": View(2.8, 0.14, 168, 512)}
 STATISTICS = ("class", "mean", "std")  # as `ImageEncoder` gives them
-FEWEST_PICTURES, MOST_PICTURES = 15, 255  # between these, one a second
+MOST_PICTURES = 255
 THUMBNAILS = 4
 
 
@@ -51,7 +51,7 @@ class Still(Faces):
 
 @validated
 class FaceStates(Extractor):
-    """A frozen encoder over about one picture a second: a step for each, and its layers averaged over them."""
+    """A frozen encoder over some of the pictures: a step for each, and its layers averaged over them."""
 
     kind: Literal["face_states"] = "face_states"
     encoder: Source
@@ -60,6 +60,8 @@ class FaceStates(Extractor):
     """The crops around the face."""
     pixels: Annotated[int, Field(ge=0, le=1024)] = 224
     """Of a crop's side; 0 for 112 of the head and 168 of the body."""
+    seconds_a_picture: Positive = 2
+    fewest_pictures: Positive = 9
     layers_read: Positive = 4
     """Of a transformer: so many, up to the last."""
     layer_stride: Count = 1
@@ -98,14 +100,16 @@ class FaceStates(Extractor):
             row.course = frozen.course(times.mean(1), summaries)
 
     def pictures(self, row: Row, recording: Recording, view: View) -> list[Crop]:
-        return evenly(recording.crops[view], min(MOST_PICTURES, max(FEWEST_PICTURES, round(row.seconds) | 1)))
+        count = max(self.fewest_pictures, round(row.seconds / self.seconds_a_picture) | 1)
+        return evenly(recording.crops[view], min(MOST_PICTURES, count))
 
     def states(self, row: Row, recording: Recording, view: View) -> "Tensor":  # (pictures, layers, statistics, width)
         import torch
 
         from thinslice.features import frozen
 
-        if (self.encoder, view) not in recording.encoded:
+        key = self.encoder, view, self.seconds_a_picture, self.fewest_pictures
+        if key not in recording.encoded:
             encoder, parts = frozen.image_encoder(self.encoder, view.pixels), []
             for batch in frozen.batches(self.pictures(row, recording, view), on_cpu=8):
                 pictures = torch.from_numpy(np.stack(list(map(decoded, batch))))
@@ -114,8 +118,8 @@ class FaceStates(Extractor):
                         frozen.run(encoder, pictures, int(self.layers_needed) if self.layer_stride else 0), dim=1
                     )
                 )
-            recording.encoded[self.encoder, view] = torch.cat(parts).float()
-        return recording.encoded[self.encoder, view]
+            recording.encoded[key] = torch.cat(parts).float()
+        return recording.encoded[key]
 
 
 def decoded(crop: Crop) -> np.ndarray:  # RGB

@@ -41,7 +41,7 @@ class Int8Linear(nn.Module):
         weights, scales, zeros, offsets = self._for_many
         lowest = rows.amin(1, keepdim=True)
         step = (rows.amax(1, keepdim=True) - lowest).clamp_(min=1e-8) / 255
-        levels = (rows / step).add_(0.5 - lowest / step).to(torch.uint8)
+        levels = torch.addcmul(0.5 - lowest / step, rows, 1 / step).to(torch.uint8)
         y = torch.ops.onednn.qlinear_pointwise(
             levels, 1.0, 0, weights, scales, zeros, None, 1.0, 0, torch.float32, "none", [], ""
         )

@@ -15,7 +15,7 @@ from thinslice.store.examples import MEMORY, Examples
 
 Prepare = Callable[[Corpus, dict[str, Extractor]], Dataset]
 
-SLICED_CLIPS = 24
+FEWEST_SLICED, SLICED_SHARE, MOST_SLICED = 12, 1 / 6, 24
 LENGTHS = (1.0, 2.0, 5.0, 15.0, 60.0)  # seconds
 
 
@@ -35,9 +35,10 @@ def _prepared(
 
 
 def with_degraded_copies(data: Dataset, most: int, prepare: Prepare) -> Dataset:
-    """The `data` with a copy of at `most` so many clips, in the inputs that a frozen encoder makes of the sound."""
+    """The `data` with a copy of at `most` so many clips, or half of them, in a frozen encoder's inputs of the sound."""
     frozen = {name: own for name, own in data.extractors.items() if own.uses_encoder and own.person}
     of_sound = {name: own for name, own in frozen.items() if own.modality == "audio"}
+    most = min(most, len(data.items) // 2)
     if not (sample := _sample(data, most, lambda item: not item.location.keys().isdisjoint(of_sound))):
         return data
     copies = [(position, dataclasses.replace(data.corpus.clips[position], degraded=True)) for position in sample]
@@ -100,7 +101,8 @@ def calibrations_of(run: Run, held: HeldOut, prepare: Prepare) -> dict[str, Cali
 
     from thinslice.runs.protocol import scores_by_set
 
-    sample = _sample(data, SLICED_CLIPS, lambda item: item.seconds >= usual)
+    most = int(np.clip(SLICED_SHARE * len(data.items), FEWEST_SLICED, MOST_SLICED))
+    sample = _sample(data, most, lambda item: item.seconds >= usual)
     said = _transcripts(data.take(sample), prepare)
     cut = ((p, _slice(data.corpus.clips[p], data.items[p], seconds)) for seconds in lengths for p in sample)
     copies = [(p, _with_words(clip, said.get(data.items[p].id, Row()))) for p, clip in cut]

@@ -14,6 +14,8 @@ EARLIER_DEFAULTS: dict[str, dict[str, Any]] = {
     "face_states": {
         "views": ("head", "body"),
         "pixels": 0,
+        "seconds_a_picture": 1,
+        "fewest_pictures": 15,
         "layers_read": 3,
         "layer_stride": 0,
         "pooling": ("class", "mean", "std"),
