@@ -10,7 +10,6 @@ from thinslice.corpus.export import write_table
 from thinslice.demo.media import Looks, portrait, voice, write_video
 from thinslice.scratch import scratch_folder
 
-FPS = 6
 PLANTED = {
     "extraversion": "audio",  # pitch
     "neuroticism": "audio",  # pace
@@ -30,7 +29,7 @@ INTERESTS = (("routine", "paperwork", "chores", "timetables"), ("poetry", "paint
 MANNERS = (("rich", "famous", "powerful", "superior"), ("modest", "sincere", "humble", "fair"))
 
 
-def generate(folder: str, people: int = 60, clips: int = 2, seconds: float = 4.0, seed: int = 0) -> str:
+def generate(folder: str, people: int = 60, clips: int = 2, seconds: float = 4.0, seed: int = 0, fps: int = 6) -> str:
     """Write the corpus, unless it is there, and return the place of its table."""
     table = f"{folder}/demo.csv"
     if files.exists(table):
@@ -51,11 +50,11 @@ def generate(folder: str, people: int = 60, clips: int = 2, seconds: float = 4.0
             for clip in range(clips):
                 traits = dict(zip(PLANTED, (own + random.normal(0, 0.08, len(own))).clip(0, 1).tolist(), strict=True))
                 looks = Looks(*colours, smile=traits["agreeableness"], tie=traits["conscientiousness"])  # type: ignore[misc, arg-type]
-                sway = np.cumsum(random.normal(0, 1, (round(seconds * FPS), 2)), axis=0).clip(-12, 12)
+                sway = np.cumsum(random.normal(0, 1, (round(seconds * fps), 2)), axis=0).clip(-12, 12)
                 sound = voice(
                     random, seconds, 100 * 2.4 ** traits["extraversion"], 2 + 5 * traits["neuroticism"], tract
                 )
-                write_video(draft.name, (portrait(looks, shift=(x, y)) for x, y in sway), sound, FPS)
+                write_video(draft.name, (portrait(looks, shift=(x, y)) for x, y in sway), sound, fps)
                 name = f"clips/generated-{person:03}-{clip}.mp4"
                 files.write(f"{folder}/{name}", files.read(draft.name))
                 labels = traits | {twin: traits[trait] for twin, trait in TWINS.items()}

@@ -20,7 +20,7 @@ def demo_corpus(home: Place | None = None) -> str:
         "Its figures say nothing about real people."
     )
     with stage("Generating clips"):
-        table = generate(posixpath.dirname(place.path(DEMO_TABLE)))
+        table = generate(posixpath.dirname(place.path(DEMO_TABLE)), people=40, clips=1, seconds=3, fps=1)
     say(f"Its table is {table}")
     return table
 
