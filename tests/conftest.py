@@ -2,6 +2,7 @@ import os
 
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # before torch: tests and their clusters share the cores
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"  # some tests import MLflow before thinslice does
+os.environ["GOMP_SPINCOUNT"] = "3000"  # as the command sets it, since the tests share the cores
 
 import pytest
 from support import ON_RAY, SMALL, generate
