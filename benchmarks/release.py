@@ -5,10 +5,12 @@ import os
 import subprocess
 import sys
 import tempfile
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
 import pandas
+from nkululeko_run import nkululeko
 from timing import race, show
 
 from thinslice.corpus.reading import read_corpus
@@ -32,16 +34,20 @@ def relabelled(source, path):
 
 
 def release(options):
-    with tempfile.TemporaryDirectory() as folder:
+    with nullcontext(options.keep) if options.keep else tempfile.TemporaryDirectory() as folder:
         sides = {"thinslice": (CHECKOUT, f"{folder}/new"), "the release": (options.release, f"{folder}/old")}
 
-        def timed(title, rounds, *arguments):
+        def timed(title, rounds, *arguments, **others):
             rivals = {name: partial(command, *own, *arguments) for name, own in sides.items()}
-            return race(f"release: {title}", rivals, rounds, warm_up=False)
+            answers = race(f"release: {title}", rivals | others, rounds, warm_up=False)
+            if arguments[0] == "train":
+                show("mean r", {name: answers[name]["mean_r"] for name in sides})
 
         recipe = "--name", "timed", "--folds", 5, "--set", f"face_model={options.face_model or 'auto'}"
-        trained = timed("train", 1, "train", options.corpus, *recipe)
-        show("mean r", {name: own["mean_r"] for name, own in trained.items()})
+        others = {"Nkululeko": partial(nkululeko, options.nkululeko, options.corpus, folder)}
+        timed("train", 1, "train", options.corpus, *recipe, **(others if options.nkululeko else {}))
         clip = read_corpus(options.corpus).clips[0].file
         timed("predict, one file", options.rounds, "predict", clip, "--model", "timed/1")
+        for path in options.recordings:
+            timed(f"predict, {path}", 1, "predict", path, "--model", "timed/1")
         timed("train again, with other labels", 1, "train", relabelled(options.corpus, f"{folder}/t.csv"), *recipe)
