@@ -7,6 +7,7 @@ import torch.distributed as dist
 from examples import make_network, make_task
 
 from thinslice.errors import Failure
+from thinslice.learners.training import checkpoint
 from thinslice.learners.training.batches import collate, shuffled_batches
 from thinslice.learners.training.feed import Feed
 from thinslice.learners.training.inference import run_network
@@ -166,3 +167,12 @@ def test_an_epoch_holds_each_clip_once_and_no_batch_of_one(seed):
     assert sorted(np.concatenate(batches)) == list(range(count)) and all(
         2 <= len(batch) <= size + 1 for batch in batches
     )
+
+
+def test_a_costly_checkpoint_is_saved_first_last_and_every_fifth_epoch(tmp_path, monkeypatch):
+    saved, save = [], checkpoint.save_checkpoint
+    monkeypatch.setattr(checkpoint, "SHARE", 1e-9)
+    monkeypatch.setattr(checkpoint, "save_checkpoint", lambda *own: saved.append(own[-1].epoch) or save(*own))
+    recipe, network, examples, labels = make_network("paper-gram", {"network": "C(8)+G+B+D"})
+    fit(network, make_task(recipe, examples, labels, range(len(examples)), epochs=7, checkpoint=str(tmp_path / "c")))
+    assert saved == [1, 5, 7]

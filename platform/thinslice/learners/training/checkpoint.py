@@ -13,7 +13,8 @@ from thinslice.store.home import check_format
 from thinslice.store.tensors import METADATA, read_tensors, write_tensors
 
 FORMAT = 1
-SHARE, LONGEST_GAP = 0.02, 60.0  # of the time that saving may take, unless that leaves more seconds unsaved
+SHARE = 0.02  # of the time that saving may take
+LONGEST_GAP, EPOCHS = 60.0, 5  # it saves anyway after so many seconds, and every so many epochs
 
 
 @dataclass
@@ -54,7 +55,7 @@ class Saver:
     due: float = 0.0
 
     def save(self, state: LoopState, is_last: bool) -> None:
-        if (started := time.monotonic()) >= self.due or is_last:
+        if (started := time.monotonic()) >= self.due or is_last or state.epoch % EPOCHS == 0:
             save_checkpoint(self.place, self.network, self.optimizer, state)
             self.due = started + min(LONGEST_GAP, (time.monotonic() - started) / SHARE)
 
