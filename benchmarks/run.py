@@ -9,7 +9,7 @@ BENCHMARKS = {
     "joint": "epochs",
     "streamed": "epochs",
     "preprocess": "preprocessing",
-    "overhead": "runs",
+    "train": "runs",
     "workers": "runs",
     "sweep": "sweeps",
     "scale": "scale",
@@ -20,7 +20,7 @@ BENCHMARKS = {
 }
 NEEDS = {
     "preprocess": ("videos", "face_model"),
-    **dict.fromkeys(("overhead", "sweep"), ("corpus",)),
+    **dict.fromkeys(("train", "sweep"), ("corpus",)),
     "release": ("corpus", "release"),
     "transcripts": ("transcribed",),
 }

@@ -1,5 +1,6 @@
-"""Whole runs: what Ray costs, and what a second worker gains."""
+"""Whole runs: `train` against plain PyTorch, and what a second worker gains."""
 
+import copy
 import json
 import os
 import shutil
@@ -10,19 +11,23 @@ from contextlib import contextmanager
 from functools import partial
 
 import epochs
+import numpy as np
+import plain
 import torch
 import torch.distributed as dist
+import torch.nn.functional as F
 from timing import processes, race, show
+from torch.utils.data import DataLoader, TensorDataset
 
 from thinslice.analysis.metrics import mean_r
 from thinslice.config.recipe import load_recipe
 from thinslice.corpus.reading import read_corpus
-from thinslice.models.hardware import tune_process
 from thinslice.runs.planning import make_run
-from thinslice.runs.protocol import carry_out
 from thinslice.store.examples import Examples
 from thinslice.store.home import Home
 from thinslice.workflows.training import training_set
+
+EPOCHS, FRAMES = 60, 1000
 
 
 @contextmanager
@@ -48,23 +53,40 @@ def run_of(corpus, home):
     return make_run(training_set(read_corpus(corpus), recipe, Home(home)), recipe, Home(home))
 
 
-def bare(corpus, home):
-    tune_process()
-    run = run_of(corpus, home)
-    carry_out(run, Examples(run.data.locations, 4e9))
-    return mean_r(run.outcome(run.splits[-1]).test["audio"], run.data.corpus.labels[run.splits[-1].test])
+def plain_run(run):
+    """Every epoch is validated, and the best is kept and tested."""
+    torch.set_flush_denormal(True)
+    (split,), examples = run.splits, Examples(run.data.locations, 4e9)
+    clips = torch.from_numpy(np.float32([np.resize(own["audio"].values, (FRAMES, 39)) for own in examples]))
+    clips = (clips - clips[split.train].mean((0, 1))) / clips[split.train].std((0, 1))
+    labels = torch.from_numpy(run.data.corpus.labels - run.data.corpus.labels[split.train].mean(0)).float()
+    network, ranked = plain.PlainGram(labels.shape[1]), []
+    optimizer = torch.optim.Adam(network.parameters(), 1e-4, weight_decay=1e-4)
+    loader = DataLoader(TensorDataset(clips[split.train], labels[split.train]), 16, shuffle=True, drop_last=True)
+
+    @torch.no_grad()
+    def scores(positions):
+        return torch.cat([network.eval()(some) for some in clips[positions].split(16)])
+
+    for _ in range(EPOCHS):
+        plain.epoch(network, optimizer, loader, F.mse_loss)
+        ranked.append(F.mse_loss(scores(split.validation), labels[split.validation]).item())
+        if ranked[-1] == min(ranked):
+            best = copy.deepcopy(network.state_dict())
+    network.load_state_dict(best)
+    return mean_r(scores(split.test).numpy(), labels[split.test].numpy())
 
 
-def overhead(options):
-    corpus = options.corpus
-    with fresh_homes(corpus) as home:
-        train = "train", corpus, "--config", "paper-gram", "--home"
+def train(options):
+    with fresh_homes(options.corpus) as home:
+        run, changes = run_of(options.corpus, home()), (f"--set=epochs={EPOCHS}", "--set=refit=false")
+        arguments = "train", options.corpus, "--config", "paper-gram", *changes, "--home"
         rivals = {
-            "thinslice train": lambda: command(*train, home())["mean_r"],
-            "the loop, bare": lambda: apart(bare, corpus, home()),
+            "thinslice train": lambda: command(*arguments, home())["mean_r"],
+            epochs.PLAIN: partial(apart, plain_run, run),
         }
-        answers = race("overhead: paper-gram, from stored features", rivals, options.rounds, warm_up=False)
-    show("test r", answers)
+        title = f"train: {EPOCHS} epochs of paper-gram, from stored features"
+        show("test r", race(title, rivals, options.rounds, warm_up=False))
 
 
 _worker = []
