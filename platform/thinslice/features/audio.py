@@ -1,5 +1,6 @@
 """Features of the sound for networks that are trained from it: spectra and samples."""
 
+from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
@@ -10,15 +11,11 @@ from thinslice.features.extractor import Extractor, Row
 from thinslice.media.recording import FULL_SCALE, Recording, Sound
 
 
-def _sound(recording: Recording) -> Sound:
+def _fill(row: Row, recording: Recording, values_of: Callable[[Sound], np.ndarray]) -> None:
+    """Its times are those of the unbroken stretches, within which frames follow each other evenly."""
     assert recording.sound
-    return recording.sound
-
-
-def _stretches(sound: Sound) -> np.ndarray:
-    """The times of the unbroken stretches. Frames follow each other evenly within those, so need none of their own."""
-    firsts = np.array([first for first, _ in sound.cuts])
-    return sound.times(firsts, np.append(firsts[1:], sound.samples))
+    sound, firsts = recording.sound, np.array([first for first, _ in recording.sound.cuts])
+    row.values, row.times = values_of(sound), sound.times(firsts, np.append(firsts[1:], sound.samples))
 
 
 @validated
@@ -31,7 +28,7 @@ class Mfcc(Extractor):
     def extract(self, row: Row, clip: Clip, recording: Recording) -> None:
         from thinslice.features.spectra import mfcc
 
-        row.values, row.times = mfcc(_sound(recording)), _stretches(_sound(recording))
+        _fill(row, recording, mfcc)
 
 
 @validated
@@ -44,7 +41,7 @@ class LogMel(Extractor):
     def extract(self, row: Row, clip: Clip, recording: Recording) -> None:
         from thinslice.features.spectra import log_mel
 
-        row.values, row.times = log_mel(_sound(recording)), _stretches(_sound(recording))
+        _fill(row, recording, log_mel)
 
 
 @validated
@@ -55,5 +52,4 @@ class Waveform(Extractor):
     modality = "audio"
 
     def extract(self, row: Row, clip: Clip, recording: Recording) -> None:
-        sound = _sound(recording)
-        row.values, row.times = (sound.read(0, sound.samples) * FULL_SCALE).astype(np.int16)[:, None], _stretches(sound)
+        _fill(row, recording, lambda sound: (sound.read(0, sound.samples) * FULL_SCALE).astype(np.int16)[:, None])
