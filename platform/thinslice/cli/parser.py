@@ -119,7 +119,7 @@ COMMANDS = {
     "check": ("show what a corpus holds and what is wrong with it", "corpus --config --set TABLE"),
     "score": ("turn questionnaire answers or comparisons into labels", "answers --out TABLE"),
     "preprocess": ("write the feature shards that are missing", "corpus --config --set TABLE"),
-    "pretrain": ("pretrain an encoder of the joint model", "corpus --modality --config --set --name"),
+    "pretrain": ("pretrain an encoder of the joint model", "corpus --modality --config --set --name TABLE"),
     "train": ("preprocess, train, evaluate and register", "corpus --config --set --folds --name TABLE"),
     "tune": ("run a sweep and register the winner", "corpus --config --set --name TABLE"),
     "evaluate": ("test a registered model on a corpus", "corpus --model --slices --device TABLE"),

@@ -65,7 +65,7 @@ class Sweep:
         for key in self.space:
             if isinstance(self.dimension(key), Range) and self.search != "optuna":
                 raise InputError(f"'space.{key}' is a range, but a grid needs a list of values.")
-            if key in self.set:
+            if short_key(key) in map(short_key, self.set):
                 raise InputError(f"'{key}' is both fixed in `set` and searched in `space`. Keep one.")
 
     @property
@@ -174,8 +174,10 @@ def load_sweep(name: str, changes: Mapping[str, Any] | None = None) -> Sweep:
         key = short_key(key)
         if key in Sweep.__dataclass_fields__:
             values[key] = value
-        elif isinstance(space := values.get("space"), dict) and key in space:
-            space[key] = [value]
+        elif isinstance(space := values.get("space"), dict) and key in (
+            names := {short_key(own): own for own in space}
+        ):
+            space[names[key]] = [value]
         else:
             values["set"] = {**as_changes(values.get("set")), key: value}
     return build(Sweep, values)

@@ -58,7 +58,9 @@ def keys_of(codebook: Codebook) -> list[Key]:
         name, choice = given.rpartition(":")[::2] if ":" in given.removeprefix("s3:") else (given, None)
         key = load_questionnaire(name)
         if codebook.scale:
-            key = dataclasses.replace(key, low=codebook.scale[0], high=codebook.scale[1])
+            (low, high), ends = codebook.scale, (key.low, key.high)
+            words = {word: float(np.interp(value, ends, (low, high))) for word, value in key.words.items()}
+            key = dataclasses.replace(key, low=low, high=high, words=words)
         keys.append(Key(key, name, choice))
     traits = [trait for key in keys for trait in key.questionnaire.traits]
     if len(set(traits)) < len(traits):
@@ -85,6 +87,8 @@ def score_answers(sheets: list[Sheet], keys: list[Key], codebook: Codebook) -> A
         raise InputError("\n  ".join(["Some answers cannot be read:", *shortened(list(dict.fromkeys(faults)))]))
     scores = zip(*(own.tolist() for own in answers.scores.values()), strict=True)
     for sheet, own in zip(sheets, matched, strict=True):
+        if replaced := [sheet.titles[trait] for trait in traits if trait in sheet.titles]:
+            answers.notes.append(f"{sheet.name}: scored anew from the items: {', '.join(replaced)}.")
         gone = {*traits, *(column for columns in own for column in columns.values())}
         sheet.titles = {column: title for column, title in sheet.titles.items() if column not in gone}
         sheet.rows = [

@@ -84,7 +84,7 @@ def _names_people(column: str, cells: list[str], corpus: Corpus) -> bool:
     return bool(MAYBE_PERSON.fullmatch(title)) or ((in_names or codes) and len(values) >= max(5, len(cells) ** 0.5))
 
 
-def misspelt_choices(sheet: Sheet) -> list[str]:
+def misspelt_selectors(sheet: Sheet) -> list[str]:
     """An error for each column that nearly has the name of one that picks the person: another would be scored."""
     absent = [name for name in ("speaks_at", "face_region") if name not in sheet.titles]
     return [

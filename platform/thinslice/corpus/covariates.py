@@ -6,14 +6,14 @@ from thinslice.corpus.cell_text import plain
 from thinslice.corpus.checks import MAYBE_PERSON, PERSON
 from thinslice.corpus.clips import SELF, Corpus, person_id
 from thinslice.corpus.codebook import Codebook
-from thinslice.corpus.tables import number
+from thinslice.corpus.tables import MISSING, number
 
 MAX_GROUPS = 30
 FEW_VALUES = 6  # a column with no more different numbers holds the codes of groups
-PEOPLE_A_NUMBER = 10  # with so many for each of its values, a column of more numbers is also one of groups
+PEOPLE_A_LEVEL = 10  # with so many for each of its values, a column of more numbers is also one of groups
 
 
-def sort_columns(corpus: Corpus, columns: dict[str, list[str]], codebook: Codebook) -> None:
+def classify_columns(corpus: Corpus, columns: dict[str, list[str]], codebook: Codebook) -> None:
     """Set the groups and covariates of a `corpus`. Names, addresses, notes and raters' comments are neither.
 
     Args:
@@ -24,7 +24,9 @@ def sort_columns(corpus: Corpus, columns: dict[str, list[str]], codebook: Codebo
     people = [person_id(clip.person) or position for position, clip in enumerate(corpus.clips)]
     for title, cells in columns.items():
         spelling: dict[str, str] = {}
-        values = [spelling.setdefault(person_id(cell), cell) for cell in map(codebook.answer, cells)]
+        cells = ["" if cell.casefold() in MISSING else cell for cell in cells]
+        cells = cells if set(cells) <= {"", "0", "1"} else list(map(codebook.answer, cells))  # 0 is a code there
+        values = [spelling.setdefault(person_id(cell), cell) for cell in cells]
         members = {pair for pair in zip(people, values, strict=True) if pair[1]}
         kinds, is_self_report = len(set(values) - {""}), plain(title).startswith(SELF)
         name, is_personal = plain(title).replace("_", ""), len(members) == len({person for person, _ in members})
@@ -34,7 +36,7 @@ def sort_columns(corpus: Corpus, columns: dict[str, list[str]], codebook: Codebo
                 corpus.covariates[plain(title) if is_self_report else title] = numbers
             if is_self_report:
                 continue
-            fewest = PEOPLE_A_NUMBER
+            fewest = PEOPLE_A_LEVEL
         if 2 <= kinds <= min(MAX_GROUPS, len(members) / fewest):
             corpus.groups[title] = values
 

@@ -52,8 +52,8 @@ def table_bytes(table: "DataFrame", suffix: str = ".csv") -> bytes:
         raise InputError(
             f"A workbook holds {MOST_COLUMNS:,} columns, not {table.shape[1]:,}. Save this as .parquet or .csv."
         )
-    table = _map_text(table.round(6), lambda cell, column: _inert(cell, column, suffix))
-    table = table.rename(columns=lambda title: _inert(title, "", suffix))
+    table = _map_text(table.round(6), lambda cell, column: _formula_escaped(cell, column, suffix))
+    table = table.rename(columns=lambda title: _formula_escaped(title, "", suffix))
     if suffix == ".xlsx":
         table.to_excel(buffer, sheet_name="Sheet", index=False, engine="openpyxl")
         return buffer.getvalue()
@@ -72,7 +72,7 @@ def _map_text(table: "DataFrame", change: Callable[[str, object], str]) -> "Data
     return table
 
 
-def _inert(cell: Any, column: object, suffix: str) -> Any:
+def _formula_escaped(cell: Any, column: object, suffix: str) -> Any:
     if not isinstance(cell, str):
         return cell
     if cell.startswith(FORMULA_STARTS) and not re.fullmatch(r"-\d+(\.\d+)?", cell):

@@ -16,10 +16,10 @@ import python_calamine
 
 from thinslice import files
 from thinslice.corpus.cell_text import Grid, cell_text
-from thinslice.corpus.labelled import LABELLED, read_labelled
 from thinslice.corpus.limits import MAX_BYTES, limit_bytes, limit_cells
 from thinslice.corpus.paths import MEDIA_SUFFIXES
 from thinslice.corpus.records import read_records
+from thinslice.corpus.spss_stata import LABELLED, read_labelled
 from thinslice.corpus.workbooks import read_workbook
 from thinslice.errors import InputError
 

@@ -41,6 +41,10 @@ def listed_items(sheet: Sheet, names: Sequence[str]) -> list[str]:
         (first, last), rest = ends, rest[size:]
         groups = ([own[n] for n in sorted(own, key=int)] for own in numbered(columns).values())
         line = next((group for group in groups if first in group and last in group), columns)
+        if line.index(first) > line.index(last):
+            raise InputError(
+                f"--items: the range from '{sheet.titles[first]}' runs backwards. List its columns instead."
+            )
         listed += line[line.index(first) : line.index(last) + 1]
     if twice := [column for column in listed if listed.count(column) > 1]:
         raise InputError(f"--items names '{sheet.titles[twice[0]]}' twice.")

@@ -6,8 +6,8 @@ from thinslice.errors import InputError
 from thinslice.progress import some
 
 FEWEST_ROWS = 20
-SURE = 4.0  # standard errors
-CLEAR = 0.15  # r; a habit of agreeing with everything gives less
+Z_THRESHOLD = 4.0  # standard errors
+LEAST_CORRELATION = 0.15  # acquiescence bias gives less
 
 
 def reversed_already(answers: dict[str, np.ndarray], reverse: dict[str, np.ndarray], marked: list[str]) -> bool:
@@ -29,7 +29,7 @@ def reversed_already(answers: dict[str, np.ndarray], reverse: dict[str, np.ndarr
                 correlations.append(np.corrcoef(*sides)[0, 1])
                 rows += len(complete) - 3
     r = float(np.mean(correlations or [0]))
-    sure = abs(r) > CLEAR and abs(r) * rows**0.5 > SURE
+    sure = abs(r) > LEAST_CORRELATION and abs(r) * rows**0.5 > Z_THRESHOLD
     if marked and sure:
         return r > 0
     remedy = (

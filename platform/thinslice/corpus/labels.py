@@ -11,11 +11,12 @@ from thinslice.corpus.cells import RESERVED
 from thinslice.corpus.clips import SPELLINGS, Trait, is_usual_trait
 from thinslice.corpus.codebook import Codebook, comparable
 from thinslice.corpus.scales import direction, has_code_and_word, off_scale_remedy, position, unknown_direction
-from thinslice.corpus.tables import MISSING, Sheet, number
+from thinslice.corpus.tables import MISSING, Sheet, all_titles, number
 from thinslice.errors import InputError
 from thinslice.progress import some
 
 OUTPUT_COLUMNS = ("problem", "note", "clip", "leak")
+FEWEST_BINARY = 20  # cells of only 0 and 1 that are taken for no and yes, though the scale starts at 0
 NO_AND_YES = [("no", "yes"), ("false", "true"), ("n", "y"), ("f", "t"), ("nein", "ja"), ("non", "oui"), ("no", "sí")]
 
 
@@ -35,7 +36,7 @@ class Labels:
 
 def label_columns(sheets: list[Sheet], codebook: Codebook, known: Sequence[str] = ()) -> list[str]:
     """The usual traits, those that the user names, and the `known` ones that the `sheets` have."""
-    titles, named = {column: title for sheet in sheets for column, title in sheet.titles.items()}, set(known)
+    titles, named = all_titles(sheets), set(known)
     for name in codebook.traits:
         column = plain(name) if plain(name) in titles else Sheet("", titles, []).find(name)
         if column is None or column in RESERVED:
@@ -45,7 +46,7 @@ def label_columns(sheets: list[Sheet], codebook: Codebook, known: Sequence[str] 
 
 
 def read_labels(sheets: list[Sheet], codebook: Codebook, known: Sequence[str]) -> dict[str, Labels]:
-    titles = {column: title for sheet in sheets for column, title in sheet.titles.items()}
+    titles = all_titles(sheets)
     if not (columns := label_columns(sheets, codebook, known)):
         raise NoLabels(
             f"None of the columns ({some(list(titles.values()), 12)}) is a Big Five trait, `hexaco_*` or `interview`. "
@@ -62,7 +63,10 @@ def _read(column: str, sheets: list[Sheet], codebook: Codebook) -> Labels:
     cells = Counter(filter(None, (codebook.answer(with_code(cell)) for cell in given)))
     trait, first = Trait(SPELLINGS.get(column, column), sheets[0].titles[column]), sheets[0]
     if column in first.computed:
-        return Labels(trait, {cell: float(cell) for cell in cells})
+        return Labels(trait, {cell: float(cell) for cell in given})
+    if len({column in sheet.turned for sheet in sheets}) > 1:
+        titles = " and ".join(dict.fromkeys(f"'{sheet.titles[column]}'" for sheet in sheets))
+        return Labels(trait, refusal=f"{titles} run in opposite directions. Give every table the same one.")
     labels = _by_words(trait, cells, codebook) or _by_numbers(trait, cells, codebook, first.first_codes.get(column))
     # Value labels without a scale may be classes, whose codes are no amounts.
     may_be_classes = labels.faults and not codebook.scale and all(isinstance(cell, Labelled) for cell in given)
@@ -115,7 +119,11 @@ def _by_numbers(trait: Trait, cells: Counter[str], codebook: Codebook, first_cod
         codes = " and ".join(sorted(numbers))
         remedy = "Say which is no and which is yes: --order NO,YES"
         return Labels(trait, refusal=f"'{trait.column}' holds {codes}, the positions of two choices. {remedy}")
-    if set(numbers.values()) == {0, 1} and (low > 0 or high == 1) and first_code is None:
+    if (
+        set(numbers.values()) == {0, 1}
+        and (low > 0 or high == 1 or cells.total() >= FEWEST_BINARY)
+        and first_code is None
+    ):
         return Labels(replace(trait, binary=True), numbers, faults)
     outside = {cell: value for cell, value in numbers.items() if not low <= value <= high}
     remedy = off_scale_remedy(outside, len(numbers))

@@ -12,8 +12,10 @@ import numpy as np
 
 from thinslice.corpus.cell_text import parts, plain, with_code
 from thinslice.corpus.cells import CLIP_COLUMNS
+from thinslice.corpus.clips import is_usual_trait
 from thinslice.corpus.codebook import Codebook, comparable
 from thinslice.corpus.labels import label_columns
+from thinslice.corpus.people import merge_cells
 from thinslice.corpus.surveys.reshaping import recording_columns
 from thinslice.corpus.tables import MISSING, Row, Sheet, shortened
 from thinslice.errors import InputError
@@ -24,6 +26,7 @@ HALVINGS = 10
 FEWEST_RATERS = 6  # for the halves to be of raters, and not of single comparisons
 TIES = {"tie", "tied", "draw", "equal", "same", "both", "neither", "="}
 SIDES = [("first", "second"), ("left", "right"), ("a", "b"), ("1", "2")]
+OF_BOTH = ("start", "end", "split", "language")  # where such a column names no side
 CHOICES = ("choice", "winner", "chosen", "preferred", "selected")
 
 
@@ -45,7 +48,8 @@ def pair_columns(sheet: Sheet, codebook: Codebook) -> tuple[str, str] | None:
         if len(named) == 1:
             raise InputError("A comparison has two clips. Name both columns: --columns first=TITLE,second=TITLE")
         return ("first", "second") if codebook.columns["first"] else None
-    columns = [column for column in recording_columns(sheet) if column not in (*CHOICES, "audio")]
+    others = (*CHOICES, "audio", *map(plain, codebook.traits))
+    columns = [column for column in recording_columns(sheet) if column not in others and not is_usual_trait(column)]
     if {"winner", "loser"} <= sheet.titles.keys() and "loser" in columns[:1]:
         return "winner", "loser"
     if len(columns) < 2 or set(sheet.cells(columns[0])).isdisjoint(filter(None, sheet.cells(columns[1]))):
@@ -58,13 +62,15 @@ def rank(sheets: list[Sheet], codebook: Codebook) -> Ranking:
     clips: dict[tuple[str, ...], tuple[int, Row]] = {}
     numbers: dict[tuple[str, ...], int] = {}
     given: dict[str, list[tuple[int, int, float, str]]] = {}
-    faults, reading = [], list[str]()
+    faults, reading, unused = [], list[str](), list[str]()
     for sheet in sheets:
         pair = pair_columns(sheet, codebook)
         if not pair:
             raise InputError(f"{sheet.name} has no comparisons, as the other tables do. Score it by itself.")
         choices, sides = _choice_columns(sheet, codebook, pair), _side_columns(sheet, pair)
         outcomes = {column: _outcomes(sheet, column, pair, codebook) for column in choices}
+        used = {*choices, *sheet.metadata, "rater", "trait", *(own for side in sides for own in side.values())}
+        unused += [title for column, title in sheet.titles.items() if column not in used]
         for row_number, row in sheet.rows:
             described = [{name: row[column] for name, column in side.items()} for side in sides]
             keys = [tuple(own.get(column, "") for column in CLIP_COLUMNS) for own in described]
@@ -81,11 +87,12 @@ def rank(sheets: list[Sheet], codebook: Codebook) -> Ranking:
                     )
                 elif win is not None:
                     for key, own in zip(keys, described, strict=True):
-                        clips.setdefault(key, (row_number, own))[1].update({n: c for n, c in own.items() if c})
+                        known = clips.setdefault(key, (row_number, own))[1]
+                        merge_cells(known, own, f"{sheet.name}, row {row_number}", f"an earlier row of {own['file']}")
                     first, second = (numbers.setdefault(key, len(numbers)) for key in keys)
                     name, win = trait or row["trait"], 1 - win if column in sheet.turned else win
                     given.setdefault(name, []).append((first, second, win, row.get("rater", sheet.name)))
-                    reading = reading or [_worked(sheet, row_number, described, name, cell, win)]
+                    reading = reading or [_first_row_example(sheet, row_number, described, name, cell, win)]
     if faults or not given:
         raise InputError(
             "\n  ".join(["The comparisons cannot be read:", *shortened(faults or ["None has an outcome."])])
@@ -101,10 +108,11 @@ def rank(sheets: list[Sheet], codebook: Codebook) -> Ranking:
     )
     ranked = Sheet.of(sheets[0].name, rows)
     ranked.computed, ranked.reading = set(map(plain, labels)), reading
+    ranked.reading += [f"Columns that are not used: {', '.join(dict.fromkeys(unused))}."] if unused else []
     return Ranking(ranked, comparisons)
 
 
-def _worked(sheet: Sheet, row_number: int, clips: list[Row], trait: str, cell: str, win: float) -> str:
+def _first_row_example(sheet: Sheet, row_number: int, clips: list[Row], trait: str, cell: str, win: float) -> str:
     first, second = (posixpath.basename(own["file"]) for own in clips)
     outcome = f"{first} wins {win:g} and {second} wins {1 - win:g}"
     return (
@@ -144,6 +152,8 @@ def _side_columns(sheet: Sheet, pair: tuple[str, str]) -> list[dict[str, str]]:
         names = (*CLIP_COLUMNS[1:], "person", "split", "language", "transcript")
         found = {name: mark.format(name) for name in names for mark in marks if mark.format(name) in sheet.titles}
         sides.append({"file": column} | found)
+    for name in (name for name in OF_BOTH if name in sheet.titles and all(name not in side for side in sides)):
+        sides = [side | {name: name} for side in sides]
     shared = sides[0].keys() & sides[1].keys()
     return [{name: column for name, column in side.items() if name in shared or name == "person"} for side in sides]
 

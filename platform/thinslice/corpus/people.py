@@ -10,7 +10,7 @@ from thinslice.corpus.grids import place_of
 from thinslice.corpus.paths import Finder
 from thinslice.corpus.roles import has_role
 from thinslice.corpus.sheets import read_sheets
-from thinslice.corpus.tables import Row, Sheet
+from thinslice.corpus.tables import MISSING, Row, Sheet
 from thinslice.errors import InputError
 from thinslice.progress import count, some
 
@@ -31,18 +31,20 @@ def join_people(sheets: list[Sheet], codebook: Codebook, finder: Finder) -> list
             f"The ratings name no person, so {people.name} cannot be joined to them. Name their column with --columns "
             f"person=TITLE, or give {people.name} a `file` column and a row for each recording."
         )
+    if by_file and not all("file" in sheet.titles for sheet in sheets):
+        raise InputError("The ratings name neither a person nor a file. Name their column with --columns file=TITLE.")
     theirs = Finder(posixpath.dirname(place_of(codebook.people)))
     columns = [own for own in people.titles if own in OWN_ROLES or own not in (*RESERVED, *people.metadata)]
     known: dict[str, Row] = {}
     for number, row in people.rows:
         key = theirs.find(row["file"])[0] if by_file else person_id(row["person"])
-        cells = {own: row[own] if own == "person" else codebook.answer(row[own]) for own in columns}
-        _merge(known.setdefault(key, {}), cells, f"{people.name}, row {number}", "an earlier row")
+        cells = {own: codebook.answer(row[own]) if own in OWN_ROLES[1:] else row[own] for own in columns}
+        merge_cells(known.setdefault(key, {}), cells, f"{people.name}, row {number}", "an earlier row")
     absent = []
     for sheet in sheets:
         for number, row in sheet.rows:
             if cells := known.get(finder.find(row["file"])[0] if by_file else person_id(row["person"]), {}):
-                _merge(row, cells, f"{sheet.name}, row {number}", people.name)
+                merge_cells(row, cells, f"{sheet.name}, row {number}", people.name)
             else:
                 absent.append(row["file" if by_file else "person"])
                 row |= {own: row.get(own, "") for own in columns}
@@ -66,12 +68,13 @@ def _read(codebook: Codebook, rated: set[str]) -> Sheet:
     names = {own: SELF + SPELLINGS.get(own, own) for own in people.titles if is_usual_trait(own) or own in traits}
     for own in people.turned:  # only its correlations are used, so its sign is all that counts
         for _, row in people.rows:
-            row[own] = row[own].removeprefix("-") if row[own][:1] in ("-", "") else f"-{row[own]}"
+            cell = "" if row[own].casefold() in MISSING else codebook.answer(row[own])
+            row[own] = cell.removeprefix("-") if cell[:1] in ("-", "") else f"-{cell}"
     people.rename(names)
     return dataclasses.replace(people, titles=people.titles | {name: name for name in names.values()})
 
 
-def _merge(row: Row, cells: Row, place: str, source: str) -> None:
+def merge_cells(row: Row, cells: Row, place: str, source: str) -> None:
     for column, cell in cells.items():
         if row.get(column) and cell and comparable(row[column]) != comparable(cell):
             raise InputError(

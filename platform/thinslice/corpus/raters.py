@@ -12,7 +12,7 @@ from thinslice.progress import count
 
 FEWEST_RATINGS = 8  # of a rater, to judge them
 FEWEST_DEGREES = 20  # of freedom, to tell the raters' variance from the error's
-SURE = 2.0  # standard errors
+Z_THRESHOLD = 2.0  # standard errors
 
 
 class Ratings(NamedTuple):
@@ -108,7 +108,7 @@ def doubtful_raters(
             and (len(set(rated.values[known])) > 2 or np.std(others) > 0.3)
         ):
             constant.append(name)
-        elif len(own) >= FEWEST_RATINGS and _z(rated.values[own], rest[own]) < -SURE:
+        elif len(own) >= FEWEST_RATINGS and _z(rated.values[own], rest[own]) < -Z_THRESHOLD:
             contrary.append(name)
     kinds = (("the same answer throughout", constant), ("ratings that run against the other raters'", contrary))
     return [

@@ -20,9 +20,10 @@ from thinslice.corpus.paths import Finder, is_url, names_recording
 from thinslice.corpus.people import join_people
 from thinslice.corpus.roles import has_role
 from thinslice.corpus.sheets import read_sheets
-from thinslice.corpus.tables import Sheet, left_out_notes
+from thinslice.corpus.tables import MISSING, Sheet, left_out_notes
 from thinslice.corpus.transcripts import SUFFIXES as TRANSCRIPTS
 from thinslice.errors import InputError
+from thinslice.progress import some
 
 FILE_COLUMN = "a `file` column; name yours with --columns file=TITLE, or two that are compared with first= and second="
 ITEMS = "the questionnaire's items; name their columns with --items"
@@ -62,7 +63,7 @@ def collect(given: Sequence[TableSource], codebook: Codebook, labelled: bool = T
     if is_frame(given[0]) or not files.is_folder(first) or keys or "first" in codebook.columns:
         found = _read_tables(given, keys, codebook)
     else:
-        found = _exports_in(first, codebook) or Collected(read_folder(first), [first], Finder(first))
+        found = exports_in(first, codebook) or Collected(read_folder(first), [first], Finder(first))
     sheets = found.sheets
     if len(sheets) > 1 and (keys or len(found.sources) > 1):
         _name_raters_by_sheet(sheets)
@@ -74,7 +75,7 @@ def collect(given: Sequence[TableSource], codebook: Codebook, labelled: bool = T
     elif labelled and any(pair_columns(sheet, codebook) for sheet in sheets):
         ranking = rank(sheets, codebook)
         found.sheets, found.comparisons = [ranking.sheet], ranking.comparisons
-    found.warnings = left_out_notes(sheets) + join_people(found.sheets, codebook, found.finder)
+    found.warnings += left_out_notes(sheets) + join_people(found.sheets, codebook, found.finder)
     found.warnings += found.answers.notes if found.answers else []
     found.warnings += [f"Not read, for lack of a header: {'; '.join(own.skipped)}." for own in sheets if own.skipped]
     lines = (line for own in (*sheets, *found.sheets, *filter(None, [found.answers])) for line in own.reading)  # type: ignore[attr-defined]
@@ -86,15 +87,17 @@ def _read_tables(given: Sequence[TableSource], keys: list[Key], codebook: Codebo
     def is_header(row: list[str]) -> bool:
         return has_role(row, "file") or (has_items(row, keys) if keys else _may_hold_pairs(row))
 
-    tables = [table for one in given for table in ([one] if is_frame(one) else _tables(place_of(one)))]
+    passed: list[str] = []
+    tables = [table for one in given for table in ([one] if is_frame(one) else _tables(place_of(one), passed))]
     found = Collected([], list(map(place_of, tables)), Finder(posixpath.dirname(place_of(tables[0]))))
+    found.warnings += [f"JSON files beside other tables are read only if you name them: {some(passed)}."] * bool(passed)
     for table, place in zip(tables, found.sources, strict=True):
         own = read_sheets(table, is_header, ITEMS if keys else FILE_COLUMN, codebook)
         found.sheets += [_placed(name_sspnet_clips(sheet, place), place, found.finder) for sheet in own]
     return found
 
 
-def _exports_in(folder: str, codebook: Codebook) -> Collected | None:
+def exports_in(folder: str, codebook: Codebook) -> Collected | None:
     """A folder in which every table is a tool's export, such as one for each rater."""
     if is_known_layout(folder):
         return None
@@ -109,14 +112,17 @@ def _may_hold_pairs(row: list[str]) -> bool:
     return not any(map(names_recording, row)) and any(has_role(row, name) for name in PAIRS)
 
 
-def _tables(place: str) -> list[str]:
+def _tables(place: str, passed: list[str]) -> list[str]:
+    """Adds the names of those that it passes over to `passed`."""
     if not files.is_folder(place):
         return [place]
     folder = f"{place}/{SSPNET_ANSWERS}" if is_sspnet(place) else place
     tables = [table for table in files.listing(folder) if table.lower().endswith(SUFFIXES) and "/~$" not in table]
     if not tables:
         raise InputError(f"The folder {place} holds no table of answers.")
-    return [table for table in tables if not table.lower().endswith(".json")] or tables
+    kept = [table for table in tables if not table.lower().endswith(".json")] or tables
+    passed += [posixpath.basename(table) for table in tables if table not in kept]
+    return kept
 
 
 def _name_raters_by_sheet(sheets: list[Sheet]) -> None:
@@ -137,9 +143,13 @@ def make_absolute(sheet: Sheet, finder: Finder) -> None:
     """Turn the paths of a `sheet` into places, and each URL into that of its local copy."""
     for number, row in sheet.rows:
         audio, transcript = row.get("audio", ""), row.get("transcript", "")
+        try:
+            has_audio_file = audio.casefold() not in MISSING and Clip("", audio=READERS["audio"](audio)).audio_file
+        except ValueError as error:
+            raise InputError(f"{sheet.name}, row {number}, column 'audio': {error}.") from None
         is_file = {
             "file": True,
-            "audio": audio and Clip("", audio=READERS["audio"](audio)).audio_file,
+            "audio": has_audio_file,
             "transcript": transcript.lower().endswith(TRANSCRIPTS) and not finder.find(transcript)[1],
         }
         for column in (column for column, own in is_file.items() if own and row.get(column)):

@@ -14,16 +14,16 @@ from thinslice import files
 from thinslice.corpus import transcripts
 from thinslice.corpus.cell_text import cell_text, with_code
 from thinslice.corpus.cells import CLIP_COLUMNS, RESERVED, TRANSCRIPT_FILE, read_description
-from thinslice.corpus.checks import check_clips, check_columns, check_raters, misspelt_choices, unread_passages
+from thinslice.corpus.checks import check_clips, check_columns, check_raters, misspelt_selectors, unread_passages
 from thinslice.corpus.clips import Clip, Corpus, person_id
 from thinslice.corpus.codebook import Codebook, TableOptions
-from thinslice.corpus.covariates import sort_columns
+from thinslice.corpus.covariates import classify_columns
 from thinslice.corpus.grids import TableSource, frame_cells, is_frame, place_of
 from thinslice.corpus.labels import Labels, read_labels
 from thinslice.corpus.paths import Finder
 from thinslice.corpus.raters import doubtful_raters, mean_rating, remove_offsets
 from thinslice.corpus.ratings import FILE_COLUMN, collect
-from thinslice.corpus.tables import Row, Sheet, shortened
+from thinslice.corpus.tables import Row, Sheet, all_titles, shortened
 from thinslice.errors import InputError
 from thinslice.progress import some
 
@@ -61,7 +61,7 @@ def read_corpus(
         raise InputError(
             "\n  ".join([f"{posixpath.basename(place)} has no header with {FILE_COLUMN}. {seen}", *found.warnings])
         )
-    titles = {column: title for sheet in sheets for column, title in sheet.titles.items()}
+    titles = all_titles(sheets)
     columns = read_labels(sheets, codebook, known) if labelled else {}
     entries, faults, repeated = _gather(sheets, columns, found.finder)
     if not entries and not faults:
@@ -88,16 +88,16 @@ def read_corpus(
     )
     corpus.errors += [line for lines in faults.values() for line in shortened(lines)]
     corpus.errors += [
-        own for sheet in sheets for own in unread_passages(sheet, columns, codebook) + misspelt_choices(sheet)
+        own for sheet in sheets for own in unread_passages(sheet, columns, codebook) + misspelt_selectors(sheet)
     ]
     if repeated:
         corpus.warnings.append(f"Rows that repeat an earlier row are counted once: {some(repeated)}.")
     ignored = {*columns, *RESERVED, *(column for sheet in sheets for column in sheet.metadata)}
     others = {own: [entry.others.get(own, "") for entry in entries] for own in titles if own not in ignored}
     varying = {column for entry in entries for column in entry.varying}
-    sort_columns(corpus, {titles[own]: cells for own, cells in others.items() if own not in varying}, codebook)
+    classify_columns(corpus, {titles[own]: cells for own, cells in others.items() if own not in varying}, codebook)
     if labelled and entries:
-        corpus.reading += _worked(sheets[0], entries[0], columns)
+        corpus.reading += _first_row_example(sheets[0], entries[0], columns)
         check_columns(corpus, titles, others, codebook)
         check_raters(corpus)
         check_clips(corpus, found.finder)
@@ -107,7 +107,7 @@ def read_corpus(
     return corpus
 
 
-def _worked(sheet: Sheet, entry: _Entry, columns: dict[str, Labels]) -> list[str]:
+def _first_row_example(sheet: Sheet, entry: _Entry, columns: dict[str, Labels]) -> list[str]:
     """The first row, as it was read."""
     (row_number, row), clip = entry.rows[0], Clip.described(**entry.description)
     who = (f" of {clip.person}" if clip.person else "") + (f", rated by {row['rater']}" if row.get("rater") else "")

@@ -16,7 +16,10 @@ LOW_WORDS = {
 }  # fmt: skip
 HIGH_WORDS = {"agree", "accurate", "always", "high", "excellent", "zu", "immer", "hoch", "accord", "acuerdo", "eens"}
 MOST_POINTS = 11  # of a scale that is no slider
-SURE_OF_ONE, SURE_OF_TWO = 200, 25  # answers, among which so many points would not go unused by chance
+FEWEST_FOR_ONE_UNUSED, FEWEST_FOR_TWO_UNUSED = (
+    200,
+    25,
+)  # answers, among which so many points would not go unused by chance
 
 
 def position(cell: str, first_code: int) -> float:
@@ -75,10 +78,10 @@ def unused_points(values: Counter[float], low: float, high: float, is_stated: bo
     if not points or high - low >= MOST_POINTS or not all(point.is_integer() for point in points):
         return ""
     gaps = [low + own for own in range(int(min(points)), int(max(points))) if own not in points]
-    if gaps and given >= SURE_OF_ONE * (high - low) / 4:
+    if gaps and given >= FEWEST_FOR_ONE_UNUSED * (high - low) / 4:
         return f"None of {given:,} answers is a {gaps[0]:g}. List the scale's codes: --order LOWEST,...,HIGHEST"
     unused = round(high - low - max(points))
-    if is_stated or not unused or given < (SURE_OF_ONE if unused == 1 else SURE_OF_TWO):
+    if is_stated or not unused or given < (FEWEST_FOR_ONE_UNUSED if unused == 1 else FEWEST_FOR_TWO_UNUSED):
         return ""
     return (
         f"None of {given:,} answers uses the highest {'point' if unused == 1 else f'{unused} points'} of the key's "

@@ -1,4 +1,4 @@
-"""Who is trained on, who chooses, and who is tested.
+"""Which people are for training, validation and the test.
 
 A person's side follows from a hash of their name alone, so it stays put as the corpus grows.
 """

@@ -59,6 +59,10 @@ class Sheet:
         self.first_codes = {names.get(column, column): code for column, code in self.first_codes.items()}
 
 
+def all_titles(sheets: Iterable[Sheet]) -> dict[str, str]:
+    return {column: title for sheet in sheets for column, title in sheet.titles.items()}
+
+
 def number(cell: str, highest: float = 1.0) -> float:
     """The number in a cell, or NaN if it holds none. `highest` tells whether 1,234 might be over a thousand."""
     text = unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-")

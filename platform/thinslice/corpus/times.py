@@ -9,7 +9,7 @@ from thinslice.errors import InputError
 
 UNITS = {"s": 1.0, "ms": 1e-3, "days": 86_400.0}
 MILLISECONDS = re.compile(r"(?<!ss_)(ms|msec|millis|milliseconds?)$")  # but not ELAN's ss.msec
-OTHER_UNITS = re.compile(r"(^|_)(frames?|samples?|minutes|pal|ntsc)(_|$)")
+OTHER_UNITS = re.compile(r"(^|_)(frames?|samples?|minutes|pal|ntsc)(_|$)|(^|_)(mins?|minute|hours?)$")
 NUMBER = re.compile(r"\d*\.?\d+([eE]-?\d+)?")
 SIX_HOURS = 0.25  # days. In seconds, no passage that ends so soon could be used
 
@@ -34,8 +34,9 @@ def to_seconds(sheet: Sheet, roles: dict[str, str], unit: str | None) -> None:
         try:
             for role in (role for role, own in units.items() if own != "s" and ":" not in row[role]):
                 row[role] = _text(READERS["start"](row[role]) * UNITS[units[role]]) if _is_given(row[role]) else ""
-            if "duration" in roles and _is_given(length := row.pop("duration")):
-                row["end"] = _text(READERS["start"](row.get("start") or "0") + READERS["start"](length))
+            if "duration" in roles:
+                start, length = row.get("start") or "0", row.pop("duration")
+                row["end"] = _text(READERS["start"](start) + READERS["start"](length)) if _is_given(length) else ""
         except ValueError as error:
             raise InputError(f"{sheet.name}, row {row_number}: {error}.") from None
     if "duration" in roles:

@@ -16,6 +16,7 @@ from thinslice.progress import some
 
 SUFFIXES = (".txt", ".vtt", ".srt")
 SPEAKER = re.compile(r"(?:\[?[\d:.,]+\]?\s+)?\[?([^\W\d][^:\[\]]{0,40}?)\]?:\s+(.*)", re.DOTALL)  # as Zoom writes it
+LONGEST_NAME = 3  # words
 MOSTLY = 0.8  # of the cues have a speaker's name, or else a colon is part of the words
 CLEARLY = 1.5  # times as many words as anyone else
 
@@ -49,6 +50,8 @@ def read_cues(place: str) -> list[Cue]:
         and len({own[1] for own in named if own}) * 2 > sum(map(bool, named)) - 1
     ):
         return cues
+    if len(names := [own[1] for own in named if own]) == 1 and len(names[0].split()) > LONGEST_NAME:
+        return cues  # a sentence with a colon
     speaker, found = "", []
     for cue, own in zip(cues, named, strict=True):  # a cue without a name goes on with the last one's
         speaker = cue.speaker or (own[1] if own else speaker)

@@ -10,11 +10,12 @@ import numpy as np
 
 from thinslice import files
 from thinslice.corpus.clips import Clip, Corpus
-from thinslice.corpus.codebook import TableOptions
+from thinslice.corpus.codebook import Codebook, TableOptions
 from thinslice.corpus.grids import SUFFIXES, TableSource, as_sources, is_frame, place_of
 from thinslice.corpus.labels import NoLabels
 from thinslice.corpus.layouts import is_known_layout
 from thinslice.corpus.paths import recordings_in
+from thinslice.corpus.ratings import exports_in
 from thinslice.corpus.reading import read_corpus
 from thinslice.errors import InputError
 from thinslice.progress import count, printable_name, say, some
@@ -35,7 +36,7 @@ def any_corpus(source: TableSource, **table: Unpack[TableOptions]) -> Corpus:
     place = place_of(source)
     is_rated = is_frame(source) or not files.is_folder(place) or is_known_layout(place) or table.get("questionnaire")
     with suppress(NoLabels):
-        if is_rated:
+        if is_rated or exports_in(place, Codebook.of(**table)):
             return _checked(read_corpus(source, **table))
     return unlabelled_corpus(source, **table)
 

@@ -15,7 +15,7 @@ from thinslice.learners.learner import Baseline, Learner, Progress, Shapes, Stat
 from thinslice.learners.neural import Neural
 from thinslice.learners.ridge import PREFIX, Ridge
 
-SURE = 3.0  # standard errors. The same people chose the best of the epochs, so two would often be chance.
+Z_THRESHOLD = 3.0  # standard errors. The same people chose the best of the epochs, so two would often be chance.
 LEAST_GAIN = 0.01  # of the error. Two models that are almost the same can differ reliably.
 
 
@@ -48,7 +48,10 @@ class Residual(Learner):
         # A shift of all scores towards the validation people's mean is chance, however many clips it helps.
         without, together = (abs(own - average(own, axis=0)) for own in errors)
         gains = average(without - together)
-        return gains.mean() > LEAST_GAIN * np.nanmean(without) and mean_z(gains, task.people[task.validation]) > SURE
+        return (
+            gains.mean() > LEAST_GAIN * np.nanmean(without)
+            and mean_z(gains, task.people[task.validation]) > Z_THRESHOLD
+        )
 
     def predict(self, state: State, examples: Iterable[Example]) -> np.ndarray:
         if "network" not in state:

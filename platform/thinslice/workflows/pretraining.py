@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Unpack
 
 from thinslice.cluster import executor
+from thinslice.corpus.codebook import TableOptions
 from thinslice.corpus.grids import TableSource
 from thinslice.corpus.unrated import unlabelled_corpus
 from thinslice.files import Place
@@ -28,6 +29,7 @@ def pretrain(
     set: Mapping[str, Any] | None = None,
     name: str | None = None,
     home: Place | None = None,
+    **table: Unpack[TableOptions],
 ) -> Pretrained:
     """Pretrain an encoder, from which a recipe can start with `audio.start_from=NAME`.
 
@@ -38,12 +40,10 @@ def pretrain(
         set: Values to change, such as `{"epochs": 10}`.
         name: Of the registered encoder. By default the corpus's, and the modality.
         home: For features, runs and models. By default THINSLICE_HOME, or the user's data folder.
+        table: How to read the corpus, as for `train`. Labels play no part.
     """
-    recipe, place, clips = (
-        pretraining_recipe(os.fspath(config), set, modality),
-        Home.at(home),
-        unlabelled_corpus(corpus),
-    )
+    recipe, place = pretraining_recipe(os.fspath(config), set, modality), Home.at(home)
+    clips = unlabelled_corpus(corpus, **table)
     name = check_model_name(name or f"{planning.model_name(None, clips)}-{modality}")
     check_access(place, name)
     with erasing_again(place), limited_to(recipe.resources.device):
