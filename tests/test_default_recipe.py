@@ -112,10 +112,9 @@ def test_clips_with_more_raters_count_for_more_and_left_out_scores_stay_honest(s
     )
 
 
-def test_a_network_that_the_first_fold_drops_is_not_trained_again(trained, corpus, home):
+def test_a_network_that_every_fold_drops_is_not_trained_for_the_final_model(trained, corpus, home):
     result = train_here(corpus, home, changes=SMALL | {"modalities": "audio", "seed": 7}, name="spared")
     work = Path(result["report"]).parents[1] / "work"
     outcomes = {path.parent.name: Outcome.load(str(path)) for path in work.glob(f"*/{OUTCOME}")}
-    first = outcomes.pop("fold-1")
-    assert first.epoch == 0 and len(first.history) > 1
-    assert [len(own.history) for own in outcomes.values()] == [1] * 5
+    assert len(outcomes.pop("final").history) == 1
+    assert [(own.epoch, len(own.history) > 1) for own in outcomes.values()] == [(0, True)] * 5

@@ -11,7 +11,11 @@ from playwright.sync_api import sync_playwright
 from support import SMALL, TINY_GRAM, cli, read_csv, rows_of, speech, train_here, write_csv, write_media
 
 import thinslice
+from thinslice.corpus.clips import Clip, Segment
 from thinslice.demo.media import Looks, portrait
+from thinslice.features.extractor import Row
+from thinslice.runs.slicing import slice_of
+from thinslice.store.dataset import Item
 
 NAME = '<img src=x onerror="alert(1)"> #1 50%.webm'
 CHROMIUM = os.environ.get("THINSLICE_TEST_BROWSER") or shutil.which("chromium") or shutil.which("chromium-browser")
@@ -125,3 +129,10 @@ def test_both_pages_work_in_a_browser(trained, planted, explained, width):
         page.locator("tr.current[data-start^='8']").wait_for()
         browser.close()
     assert faults == [] and all(url.startswith(("file:", "data:")) for url in requests)
+
+
+@pytest.mark.parametrize("speaks_at", [0.5, 2.5, 21.0, 29.5])
+def test_a_slice_stays_within_its_segment(speaks_at):
+    clip = Clip("a.wav", segments=(Segment(0, 3), Segment(20, 30)))
+    ((start, end),) = slice_of(clip, Item("", ("", ""), {}, {"audio": Row(13.0, speaks_at=speaks_at)}), 5).segments
+    assert start <= speaks_at <= end and (end <= 3 or 20 <= start < end <= 30)

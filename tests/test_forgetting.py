@@ -12,7 +12,10 @@ import pytest
 from support import SMALL, TINY_GRAM, cli, read_csv, rows_of, traces, train_here, write_csv
 
 import thinslice
-from thinslice.store.shards import read_rows
+from thinslice.features.extractor import Row
+from thinslice.store.erasing import Erasure
+from thinslice.store.people import Known, Person
+from thinslice.store.shards import Entry, read_rows
 from thinslice.workflows.models import models
 
 GRAM = {"config": "paper-gram"}
@@ -144,3 +147,9 @@ def test_forget_during_train_stops_it_with_a_message_and_leaves_nothing(corpus, 
         thinslice.train(table, set=TINY_GRAM, home=home, **GRAM)
     assert traces(home, ["generated-003"]) == [] == list(home.glob("runs/*/work/*/*"))
     assert list(home.rglob("model.json")) == []
+
+
+def test_altered_copies_of_a_clip_that_shares_a_row_go_too():
+    log = {"anna": Known(keys={"call"}, number=1), "ben": Known(keys={"call"}, number=1), "eve": Known(keys={"own"})}
+    erasure = Erasure.of(Person("mark", {"anna"}, set()), log)
+    assert [erasure.has_row("a copy's key", Entry("", 0, clip, Row())) for clip in log] == [True, True, False]

@@ -118,6 +118,8 @@ def test_models_are_compared_on_the_clean_clips_that_they_share():
 
 
 def test_the_command_names_neither_folders_nor_raters():
+    relative = {"people": "ada/p.csv", "config": "ada/r.yaml", "order": None, "set": {"l2": 0.00012345678}}
+    assert command_line("train", "t.csv", relative).endswith("--people p.csv --config r.yaml --set l2=0.00012345678")
     options = {"set": {"face_model": "/home/ada/yunet.onnx", "epochs": 0}, "folds": None, "scale": (1.0, 5.0)}
     options |= {"without_raters": ["Maria"], "order": [["a", "b"], ["c", "d e"]], "keep_offsets": True, "traits": []}
     assert command_line("train", "/home/ada/t.csv", options) == (

@@ -22,7 +22,7 @@ from thinslice.features.face import FaceStates
 from thinslice.runs.sweeps import SweepRuns
 from thinslice.scoring.bundle import read_weights
 from thinslice.store.home import Home
-from thinslice.store.trials import FINISHED, STOPPED, TrialLog
+from thinslice.store.trials import FINISHED, OUT_OF_TIME, STOPPED, Trial, TrialLog
 from thinslice.workflows.training import training_set
 
 
@@ -206,3 +206,11 @@ def test_on_a_large_cluster_guided_trials_wait_for_results(tmp_path):
     assert known == [0] * 8 + list(range(5, 21))
     assert trials_at_once(load_sweep("gram", {"trials": 0, "minutes": 5}), 16) == (16, 16)
     assert trials_at_once(load_sweep("gram-table"), 16) == (16, 16)
+
+
+def test_a_trial_that_time_cut_off_does_not_compete_on_other_clips(trained, corpus, home):
+    sweep, place = load_sweep("joint"), Home.at(home)
+    data = training_set(read_corpus(corpus), load_recipe("joint", SMALL | {"modalities": "audio"}), place)
+    runs = SweepRuns(sweep, place, dict.fromkeys(map(features_of, sweep.sample_recipes()), data), {})
+    trials = [Trial(0, sweep.grid()[0], OUT_OF_TIME, 0.9), Trial(1, sweep.grid()[1], FINISHED, 0.5)]
+    assert runs.ranked(trials) == trials[1:]

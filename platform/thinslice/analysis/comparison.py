@@ -17,6 +17,7 @@ class Comparison(NamedTuple):
     metrics: dict[str, dict[str, Estimate]]  # by model
     same_labels: bool  # or else the first model's were used
     left_out: list[str]  # traits that only some score
+    out_of_fold: bool  # some scores are those of a model's folds, not its own
 
 
 def compare_held_out(tables: Mapping[str, HeldOut]) -> Comparison:
@@ -43,10 +44,12 @@ def compare_held_out(tables: Mapping[str, HeldOut]) -> Comparison:
         )
     labels = [own.corpus.labels[where] for own, where in zip(tables.values(), cells, strict=True)]
     scores = np.array([own.scores[where] for own, where in zip(tables.values(), cells, strict=True)])
-    metrics = {
-        name: estimate(own + 0 * scores.sum(0), labels[0], people) for name, own in zip(tables, scores, strict=True)
-    }
+    scores[:, np.isnan(scores).any(0)] = np.nan
+    metrics = {name: estimate(own, labels[0], people) for name, own in zip(tables, scores, strict=True)}
     same = all(np.allclose(own, labels[0], atol=1e-6, equal_nan=True) for own in labels)
+    out_of_fold = any(len(set(own.folds)) > 1 for own in tables.values())
     names = {trait.name: trait.column for own in tables.values() for trait in own.corpus.traits}
     left_out = [column for name, column in names.items() if not all(name in own for own in columns)]
-    return Comparison([trait.column for trait in traits], len(clips), len(set(people)), metrics, same, left_out)
+    return Comparison(
+        [trait.column for trait in traits], len(clips), len(set(people)), metrics, same, left_out, out_of_fold
+    )

@@ -12,6 +12,7 @@ from thinslice.analysis.heldout import HeldOut, Intervals, set_name
 from thinslice.analysis.lens import Confound, Lens, Pair, confounds, lens, self_and_other
 from thinslice.analysis.metrics import Estimate, average, correlation_gap, estimate, mean_r, with_mean
 from thinslice.analysis.projections import Curve, against_people, against_raters
+from thinslice.analysis.regression import standardised
 from thinslice.analysis.reliability import FEWEST_CLIPS, icc, mean_ratings, stack_ratings
 
 Metrics = dict[str, Estimate]
@@ -108,8 +109,7 @@ def _raters(held: HeldOut) -> RaterAgreement | None:
 
     def pooled(sides: Iterable[np.ndarray]) -> np.ndarray:
         """Each halving is standardised, or pooling them would count one half's use of the scale as disagreement."""
-        centred = [side - average(side, 0) for side in sides]
-        return np.concatenate([side / np.sqrt(average(side**2, 0)).clip(min=1e-9) for side in centred])
+        return np.concatenate(list(map(standardised, sides)))
 
     firsts = pooled(mean_ratings(ratings, [halving.first for halving in held.halvings]))
     references = pooled(mean_ratings(ratings, [halving.reference for halving in held.halvings]))
@@ -138,6 +138,8 @@ def _coverage(held: HeldOut, intervals: Intervals | None) -> np.ndarray | None:
 
 
 def _slice(held: HeldOut, own: Intervals) -> Slice:
-    r, whole = (_estimate(held, scores + 0 * own[0])["r"] for scores in (own[0], held.calibrated))
+    r, whole = (
+        _estimate(held, np.where(np.isnan(own[0]), np.nan, scores))["r"] for scores in (own[0], held.calibrated)
+    )
     coverage = _coverage(held, own)
     return Slice(int((~np.isnan(own[0]).all(1)).sum()), r, r - whole, np.nan if coverage is None else coverage[-1])

@@ -10,7 +10,7 @@ from thinslice.analysis.metrics import Estimate, Interval
 from thinslice.analysis.regression import correlation, cross_validated, indicators, residuals
 from thinslice.corpus.clips import FEWEST_IN_GROUP, SELF
 
-FEWEST_PEOPLE = 20  # who have a value; fewer say nothing, and the figures would give theirs away
+FEWEST_PEOPLE = 20  # who have a value; fewer say nothing, and the figures would disclose individual values
 PEOPLE_A_COLUMN = 4  # or else the confounds explain everything by chance
 TOGETHER = "all together"
 

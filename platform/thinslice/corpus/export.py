@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import math
 import re
 from collections.abc import Callable, Sequence
 from pathlib import PurePath
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from thinslice import files
 from thinslice.corpus.cell_text import FORMULA_STARTS
+from thinslice.corpus.clips import WHOLE, Clip
 from thinslice.errors import InputError
 from thinslice.progress import printable_name
 
@@ -19,6 +21,13 @@ SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
 PATH_COLUMNS = ("file", "audio")
 MOST_COLUMNS = 16_384
 NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+
+
+def passage_columns(clips: Sequence[Clip]) -> dict[str, list[float]]:
+    """`start` and `end`, if any of the `clips` is a passage."""
+    ends = [clip.segments[-1].end if clip.segments[-1].end < math.inf else math.nan for clip in clips]
+    has_passages = any(clip.segments != WHOLE for clip in clips)
+    return {"start": [clip.segments[0].start for clip in clips], "end": ends} if has_passages else {}
 
 
 def add_inputs(table: "DataFrame", inputs: "DataFrame") -> None:

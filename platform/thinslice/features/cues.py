@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -53,7 +54,8 @@ class FaceCues(FaceStates):
     def _smiling(self, row: Row, recording: Recording) -> float:
         from thinslice.models.clip import probability
 
-        if sources.family(self.encoder) != "open_clip":
+        has_tokenizer = Path(sources.folder(self.encoder), "tokenizer.json").exists()
+        if sources.family(self.encoder) != "open_clip" or not has_tokenizer:
             return np.nan
         tokens = self.states(row, recording, self.crops[0])[:, -1, 0].cpu()
         return probability(self.encoder, tokens, SMILING, NOT_SMILING).mean().item()

@@ -62,13 +62,13 @@ def probability(source: Source, tokens: Tensor, yes: tuple[str, ...], no: tuple[
         yes: Wordings of one answer, whose embeddings are averaged.
         no: Those of the other.
     """
-    scale, shift, projection, direction = _judge(source, yes, no)
+    scale, shift, projection, direction = _zero_shot_head(source, yes, no)
     return (F.normalize((tokens * scale + shift) @ projection, dim=-1) @ direction).sigmoid()
 
 
 @cache
 @torch.inference_mode()
-def _judge(source: Source, yes: tuple[str, ...], no: tuple[str, ...]) -> tuple[Tensor, ...]:
+def _zero_shot_head(source: Source, yes: tuple[str, ...], no: tuple[str, ...]) -> tuple[Tensor, ...]:
     model, config = _layers(source, ""), _config(source)
     texts = [torch.tensor(hub.tokenizer(source).encode(text).ids) for text in (*yes, *no)]
     tokens = nn.utils.rnn.pad_sequence(texts, batch_first=True)

@@ -28,7 +28,7 @@ class WhisperEncoder(nn.Module):
         self.register_buffer("filters", filters.T.contiguous(), persistent=False)
 
     def forward(self, waves: Tensor, depth: int = 0, units: bool = False) -> list[Tensor]:  # (B, samples)
-        """A `depth` of 0 is all layers. With `units`, some of each one's feed-forward units stand for its output."""
+        """A `depth` of 0 is all layers. With `units`, it returns some of each one's feed-forward units instead."""
         states = [self._convolved(waves)]
         hidden = states[0] + self.encoder.embed_positions.weight[: states[0].shape[1]]
         layers, activations = list(self.encoder.layers)[: depth or None], []

@@ -4,8 +4,8 @@ import numpy as np
 import pandas
 from pandas import DataFrame
 
-from thinslice.corpus.clips import WHOLE, Corpus
-from thinslice.corpus.export import add_inputs
+from thinslice.corpus.clips import Corpus
+from thinslice.corpus.export import add_inputs, passage_columns
 from thinslice.features.cues import CUES
 from thinslice.store.dataset import Dataset
 from thinslice.store.examples import Examples
@@ -18,9 +18,7 @@ def clip_table(corpus: Corpus, data: Dataset, embeddings: bool) -> DataFrame:
     corpus = corpus.take([n for n, clip in enumerate(corpus.clips) if clip.label in usable or clip.label in reasons])
     clips, positions = corpus.clips, [usable.get(clip.label, -1) for clip in corpus.clips]
     columns: dict[str, object] = {"file": [clip.name for clip in clips], "person": [clip.person for clip in clips]}
-    if any(clip.segments != WHOLE for clip in clips):
-        columns["start"] = [clip.segments[0].start for clip in clips]
-        columns["end"] = np.nan_to_num([clip.segments[-1].end for clip in clips], posinf=np.nan)
+    columns |= passage_columns(clips)
     columns |= {"split": [clip.split for clip in clips]} if any(clip.split for clip in clips) else {}
     labels = DataFrame({t.column: t.on_scale(own) for t, own in zip(corpus.traits, corpus.labels.T, strict=True)})
     measured = DataFrame([item.cues for item in data.items], columns=CUES).assign(

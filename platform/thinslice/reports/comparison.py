@@ -21,7 +21,8 @@ def describe(found: Comparison) -> Compared:
     (first, base), *others = ((name, own["r"]) for name, own in found.metrics.items())
     means = Estimate.joined((r - base)[-1:] for _, r in others)
     traits = iter(Estimate.joined((r - base)[:-1] for _, r in others).simultaneous(found.people))
-    who = f"On {count(found.clips, 'clip')} of {count(found.people, 'person', 'people')} whom none of them saw"
+    who = f"On {count(found.clips, 'clip')} of {count(found.people, 'person', 'people')}"
+    who += ", each scored by a fit without them" if found.out_of_fold else " whom none of them saw"
     rows, verdict = [], [] if found.same_labels else [f"Their labels differ, so those of {first} were used."]
     verdict += [f"Not all of them score {', '.join(found.left_out)}, so that is left out."] if found.left_out else []
     for (name, r), mean in zip(others, means.simultaneous(found.people), strict=True):

@@ -105,10 +105,12 @@ def render(found: Explanation, model: Model, figures: Explained, media: str) -> 
 def _curve(found: Explanation, t: int, trait: Trait) -> dict[str, Any]:
     """Bars from the whole score to each stretch's, on an axis that all traits share in width."""
     score = found.score.values[t, 0]
-    pulls = np.array([own.scores - found.score.values[:, 0] for own in found.windows])
-    reach = max(0.05, np.nanmax(abs(pulls)))
+    deviations = np.array([own.scores - found.score.values[:, 0] for own in found.windows])
+    reach = max(0.05, np.nanmax(abs(deviations)))
     bars = [
-        (own.start, own.end, pull / reach) for own, pull in zip(found.windows, pulls[:, t], strict=True) if own.seconds
+        (own.start, own.end, pull / reach)
+        for own, pull in zip(found.windows, deviations[:, t], strict=True)
+        if own.seconds
     ]
     return {"trait": trait.column, "bars": bars, "axis": [trait.on_scale(score + side * reach) for side in (1, 0, -1)]}
 

@@ -57,20 +57,22 @@ def command_line(command: str, corpus: Any, options: Mapping[str, Any]) -> str:
             return ",".join(map(text, value))
         if is_frame(value) or isinstance(value, os.PathLike) or str(value).startswith(("/", "~", "./", "../", "s3:")):
             return posixpath.basename(place_of(value))
-        return f"{value:g}" if isinstance(value, float) else str(value)
+        return f"{value:.15g}" if isinstance(value, float) else str(value)
+
+    def repeated(name: str, value: Any) -> list[Any]:
+        if name == "set":
+            return [{key: own} for key, own in value.items()]
+        if name in ("people", "config"):
+            return [posixpath.basename(place_of(value))]
+        return value if name == "order" and not all(isinstance(own, str) for own in value) else [value]
 
     words = ["thinslice", command, posixpath.basename(place_of(corpus))]
     for name, value in options.items():
-        option, is_repeated = (
-            f"--{name.replace('_', '-')}",
-            name == "order" and not all(isinstance(own, str) for own in value),
-        )
-        for own in (
-            [{key: own} for key, own in (value or {}).items()] if name == "set" else value if is_repeated else [value]
-        ):
+        option = f"--{name.replace('_', '-')}"
+        for own in [] if value is None else repeated(name, value):
             if own is True:
                 words.append(option)
-            elif own is not None and own is not False and text(own):
+            elif own is not False and text(own):
                 words += [option, "RATERS" if name == "without_raters" else text(own)]
     return shlex.join(words)
 

@@ -112,6 +112,8 @@ def run_context(run: Run, held: HeldOut, name: str, standings: Standings | None,
     folds = len(tested_splits(run))
     method = f"Out of fold, over {folds} folds; the final model is another." if folds > 1 else "One held-out split."
     method += " Each fold's recipe won the sweep among the other folds' people." if standings and folds > 1 else ""
+    if "text" in run.recipe.data.modalities and "text" not in run.spec.modalities:
+        method += " Words are not read: too few clips have any, or those of a sample from every fold added nothing."
     card = model_card(run.spec, training_data(run), method, len(run.data.rejects))
     paragraph = methods(run.spec, held, method, command, run.recipe.training.seed)
     histories = {split.name: run.outcome(split).history for split in run.splits}

@@ -49,7 +49,9 @@ def _lead(runs: SweepRuns, ranked: list[Trial]) -> str:
     """Whether the winner beats the runner-up, on the clips that ranked both."""
     if len(ranked) < 2 or not (ranked[0].scores and ranked[1].scores):
         return "The winner has no runner-up to be compared with."
-    first, second = (run.data.take(runs.choosers(run.splits[-1])) for run in (runs.at(one.point) for one in ranked[:2]))
+    first, second = (
+        run.data.take(runs.selection_clips(run.splits[-1])) for run in (runs.at(one.point) for one in ranked[:2])
+    )
     _, *shared = np.intersect1d(first.ids, second.ids, return_indices=True)
     labels, people = first.corpus.labels[shared[0]], first.corpus.people[shared[0]]
     best, next_best = (

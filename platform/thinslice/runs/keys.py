@@ -9,10 +9,13 @@ from thinslice import files
 from thinslice.corpus.splits import Split
 from thinslice.store.dataset import Dataset
 
+REVISION = 1  # Raise it when a learner or the altered copies change what the same settings give.
+
 
 def run_key(settings: Any, data: Dataset, splits: Sequence[Split] = ()) -> str:
     """Of any `settings` that JSON can hold, the rows and labels of the `data`, and the actual `splits`."""
     folders = {name: extractor.folder for name, extractor in data.extractors.items()}
+    settings = settings if REVISION == 1 else [settings, REVISION]
     return files.digest(settings, folders, row_keys(data), sorted(data.degraded), fingerprint(data), positions(splits))
 
 

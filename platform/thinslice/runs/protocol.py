@@ -79,8 +79,7 @@ def run_split(run: Run, examples: Examples, split: Split, update: Update = lambd
         update(weight + weight * done / max(1, epoch), step if epoch else "retraining with the validation clips")
 
     task = task_of(run, examples, split, choosing)
-    if learner.linear and split is not run.splits[0] and not workers.on_first(lambda: run.outcome(run.splits[0]).epoch):
-        # The first split found that the network adds nothing to the linear part, so the others spare it.
+    if learner.linear and run.splits[:-1] and split is run.splits[-1] and workers.on_first(partial(_is_dropped, run)):
         task = dataclasses.replace(task, training=dataclasses.replace(training, epochs=0))
     state, progress = learner.fit(task)
     epoch, validation = int(progress.chosen["epoch"]), np.empty(0)
@@ -106,6 +105,11 @@ def run_split(run: Run, examples: Examples, split: Split, update: Update = lambd
 
     workers.on_first(store)
     return outcome
+
+
+def _is_dropped(run: Run) -> bool:
+    """Whether every fold dropped the network. Folds each decide alone, since one's choosers are another's test."""
+    return not any(run.outcome(split).epoch for split in run.splits[:-1])
 
 
 def scores_of(

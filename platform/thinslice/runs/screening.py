@@ -16,7 +16,7 @@ from thinslice.runs.copies import Prepare
 from thinslice.store.dataset import Dataset
 from thinslice.store.examples import MEMORY, Examples
 
-SHARE = 1 / 8  # of a large corpus. More clips can learn from a weaker effect, so they get a keener test.
+SHARE = 1 / 8  # of a large corpus. More clips can learn from a weaker effect, so they get a test with more power.
 MOST_FITTED = 3000  # clips beside the sample, from which the other modalities are learnt
 ALPHA = 0.02  # one-sided, over all traits
 FEWEST_CLIPS = 32  # of the sample, with words and a trait's label. With fewer, the words are not judged but kept.
@@ -55,7 +55,7 @@ def screened(
 
 
 def _candidates(data: Dataset, recipe: Recipe) -> list[int]:
-    """The clips outside the final test, in order of their ids: a first clip of each person, then a second, and on."""
+    """The clips outside a final test, in order of their ids: a first clip of each person, then a second, and on."""
     final, people, turns = plan_splits(data.corpus, recipe.data.folds)[-1], data.corpus.people, {}
     seen = np.zeros(people.max() + 1, int)
     for position in sorted(np.union1d(final.train, final.validation).tolist(), key=lambda own: data.items[own].id):

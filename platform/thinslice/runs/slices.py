@@ -7,15 +7,16 @@ import numpy as np
 
 from thinslice.analysis.heldout import HeldOut, Intervals
 from thinslice.analysis.reliability import label_weights
-from thinslice.config.recipe import Features, Training
+from thinslice.config.recipe import Training
 from thinslice.corpus.clips import identity
 from thinslice.corpus.splits import AUTO_FOLDS, plan_splits
 from thinslice.errors import InputError
 from thinslice.learners.learner import Task
 from thinslice.progress import say
-from thinslice.runs.copies import Prepare, sliced, with_degraded_copies
+from thinslice.runs.copies import Prepare, with_degraded_copies
 from thinslice.runs.heldout import held_out_of_model
 from thinslice.runs.run import Scores
+from thinslice.runs.slicing import sliced
 from thinslice.scoring.model import Model
 from thinslice.store.dataset import Dataset
 from thinslice.store.examples import MEMORY, Examples
@@ -49,7 +50,7 @@ def out_of_fold(model: Model, data: Dataset, prepare: Prepare) -> Scorer:
             "ridge part, and all of its traits. Train with --folds 0, which holds people out, or use another corpus."
         )
     spec, examples = dataclasses.replace(model.spec, learner=linear), Examples(data.locations, MEMORY)
-    degraded = degraded_examples(with_degraded_copies(data, Features().degraded_copies, prepare))
+    degraded = degraded_examples(with_degraded_copies(data, model.manifest.recipe.get("degraded_copies", 0), prepare))
     unsplit = dataclasses.replace(corpus, clips=[dataclasses.replace(clip, split="") for clip in corpus.clips])
     folds, weights = [], label_weights(corpus.ratings, corpus.labels)
     for split in plan_splits(unsplit, AUTO_FOLDS)[:-1]:

@@ -20,7 +20,7 @@ from thinslice.runs.planning import make_run
 from thinslice.runs.run import CHOOSE, Run
 from thinslice.store.dataset import Dataset
 from thinslice.store.home import Home
-from thinslice.store.trials import FAILED, Trial, TrialLog
+from thinslice.store.trials import FAILED, FINISHED, Trial, TrialLog
 
 
 def distinct_features(sweep: Sweep) -> dict[str, Recipe]:
@@ -65,14 +65,14 @@ class SweepRuns:
         return run_key(settings, first.data, first.splits)
 
     @cached_property
-    def leaves_out(self) -> bool:
+    def ranks_by_left_out(self) -> bool:
         """Whether every trial has ridge regression, which scores each training person from a fit without them."""
         recipes = self.sweep.sample_recipes()
         return self.sweep.search != "optuna" and not self.sweep.table and all(map(has_ridge, recipes))
 
-    def choosers(self, split: Split) -> np.ndarray:
+    def selection_clips(self, split: Split) -> np.ndarray:
         """The clips of a `split` on which trials are ranked."""
-        return np.concatenate([split.validation, split.train]) if self.leaves_out else split.validation
+        return np.concatenate([split.validation, split.train]) if self.ranks_by_left_out else split.validation
 
     def tested(self, trials: list[Trial]) -> Run:
         """The run of the best of these `trials`. Each of its folds is that of the trial which won without that fold."""
@@ -91,10 +91,12 @@ class SweepRuns:
     def ranked(self, trials: list[Trial]) -> list[Trial]:
         """The best first. Only trials that score as many traits as any other compete, since some traits are easier."""
         scored = [trial for trial in trials if trial.status != FAILED and trial.r == trial.r]
+        # One that time cut off has scores of the validation clips alone.
+        scored = [trial for trial in scored if trial.status == FINISHED or not self.ranks_by_left_out]
         if not scored and (errors := [trial.error for trial in trials if trial.error]):
             raise Failure(f"Every trial failed. The first: {errors[0]}")
         if not scored:
-            raise InputError("No trial finished an epoch in the time allowed. Raise `minutes`.")
+            raise InputError("No trial could be scored in the time allowed. Raise `minutes`.")
         corpus = next(iter(self.datasets.values())).corpus
         widths = [len(corpus.traits_of(self.sweep.recipe_at(trial.point).data.heads)) for trial in scored]
         widest = (trial for trial, width in zip(scored, widths, strict=True) if width == max(widths))

@@ -34,8 +34,8 @@ def carry_out_trial(runs: SweepRuns, trial: Trial, kept: Kept, on_epoch: Callabl
         state, progress = run.spec.learner.fit(task)
         spec = run.spec
         scores = protocol.scores_of(spec.learner, state, examples, split.validation, spec.extractors, len(spec.traits))
-        scores = np.concatenate([scores, state["left_out"]]) if runs.leaves_out else scores
-        return progress, scores, mean_r(scores, task.labels[runs.choosers(split)])
+        scores = np.concatenate([scores, state["left_out"]]) if runs.ranks_by_left_out else scores
+        return progress, scores, mean_r(scores, task.labels[runs.selection_clips(split)])
 
     if runs.sweep.table:
         protocol.carry_out(run, examples)

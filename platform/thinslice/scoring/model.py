@@ -12,9 +12,9 @@ from thinslice.analysis.calibration import FEWEST_PEOPLE, GAP_AIM, HUMAN_GAP, Ca
 from thinslice.analysis.heldout import set_name
 from thinslice.config.recipe import Device
 from thinslice.corpus.cells import READERS
-from thinslice.corpus.clips import WHOLE, Clip, Segment
+from thinslice.corpus.clips import Clip, Segment
 from thinslice.corpus.codebook import TableOptions
-from thinslice.corpus.export import add_inputs
+from thinslice.corpus.export import add_inputs, passage_columns
 from thinslice.corpus.grids import is_frame
 from thinslice.corpus.unrated import Paths, clips_to_score
 from thinslice.errors import Damaged, InputError
@@ -193,10 +193,10 @@ class Model:
         if score.problem:
             return Traced(score, rows, example, timeline, np.empty(0))
         raw = self.spec.learner.predict(self.state, [example])[0].clip(0, 1)
-        pulls = course.deviations(self.spec, self.state, example, timeline) @ self._calibration(example).slopes(
+        deviations = course.deviations(self.spec, self.state, example, timeline) @ self._calibration(example).slopes(
             raw, human
         )
-        return Traced(score, rows, example, timeline, score.values[:, 0] + pulls)
+        return Traced(score, rows, example, timeline, score.values[:, 0] + deviations)
 
     def by_modality(self, traced: Traced) -> dict[str, np.ndarray]:
         """What each adds to the training mean. What calibration makes of a yes-or-no trait is shared out equally."""
@@ -212,9 +212,7 @@ class Model:
         clips, scores = zip(*(row for pair in zip(clips, given, strict=True) for row in _by_window(*pair)), strict=True)
         values, problems, notes, times, seconds, _ = zip(*scores, strict=True)
         columns: dict[str, object] = {"file": [clip.name for clip in clips]}
-        if any(clip.segments != WHOLE for clip in clips):
-            columns["start"] = [clip.segments[0].start for clip in clips]
-            columns["end"] = np.nan_to_num([clip.segments[-1].end for clip in clips], posinf=np.nan)
+        columns |= passage_columns(clips)
         for trait, own in zip(self.spec.traits, np.stack(values, axis=2), strict=True):
             columns |= dict(zip(trait.score_columns, trait.on_scale(own), strict=True))
         table = pandas.DataFrame(columns | {"problem": problems, "note": list(map(worded, notes))})

@@ -31,6 +31,7 @@ class Erasure:
     mark: str
     clips: set[str]  # theirs, and those of the same files that are filed under nobody
     keys: set[str]  # of the rows that those clips read, whichever clip they were made for
+    sharing: set[str]  # clips that share a row with those. Their altered copies have keys that are not recorded
     untraceable: bool  # format 1 did not record the files and keys of their passages, so none of its rows can stay
 
     @classmethod
@@ -43,11 +44,12 @@ class Erasure:
         untraceable = any(log[clip].from_format_1 for clip in person.clips - whole)
         keys = {key for clip in clips for key in log[clip].keys}
         # A clip that shares a row has the same sound or picture, so its other rows may hold the person too.
-        sharing = {key for known in log.values() if not keys.isdisjoint(known.keys) for key in known.keys}
-        return cls(person.mark, clips, sharing, untraceable)
+        sharing = {clip for clip, known in log.items() if not keys.isdisjoint(known.keys)}
+        return cls(person.mark, clips, {key for clip in sharing for key in log[clip].keys}, sharing, untraceable)
 
     def has_row(self, key: str, entry: Entry) -> bool:
-        return entry.clip in self.clips or key in self.keys or (self.untraceable and entry.format == 1)
+        is_theirs = entry.clip in self.clips or entry.clip in self.sharing or key in self.keys
+        return is_theirs or (self.untraceable and entry.format == 1)
 
     def has_record(self, record: Record) -> bool:
         name = record.get("person", "").removeprefix("'") or record.get("file", "").removeprefix("./")

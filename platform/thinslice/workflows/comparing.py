@@ -39,6 +39,8 @@ def compare(
     if len(located) < 2:
         raise InputError("Name two or more different models, as in `thinslice compare study/1 study/2`.")
     if corpus is None:
+        if given := [name for name, value in table.items() if value]:
+            raise InputError(f"`{given[0]}` describes a table, so it needs --corpus.")
         return describe(compare_held_out({name: _held_out(name, folder, place) for name, folder in located.items()}))
     from thinslice.workflows.evaluation import evaluate
 

@@ -32,7 +32,16 @@ def predict(
     device: Device = "auto",
     **table: Unpack[TableOptions],
 ) -> dict[str, Any]:
-    """The command: `load(model, home=home, device=device).predict(paths, ...)` with a progress bar, saved to `out`."""
+    """The command: `load(model, home=home, device=device).predict(paths, ...)` with a progress bar.
+
+    Args:
+        paths: Files, folders or tables.
+        model: As `load` takes it.
+        out: Where to save the rows, as .csv, .tsv, .xlsx or .parquet.
+        human_correlations: As for `Model.predict`, like `speaks_at`, `each_person`, `window` and `table`.
+        home: For features, runs and models. By default THINSLICE_HOME, or the user's data folder.
+        device: `cpu` or `gpu`. By default a GPU, if torch can use it.
+    """
     check_window(window)
     clips, target = clips_to_score(paths, **table), files.absolute(out) if out else ""
     if target:

@@ -22,8 +22,9 @@ from thinslice.reports.results import Trained
 from thinslice.reports.standings import Standings
 from thinslice.runs import planning
 from thinslice.runs.bundling import store_model
-from thinslice.runs.copies import calibrations_of, with_degraded_copies
+from thinslice.runs.copies import with_degraded_copies
 from thinslice.runs.heldout import held_out
+from thinslice.runs.intervals import calibrations_of
 from thinslice.runs.probe import probe_run
 from thinslice.runs.run import Run
 from thinslice.runs.screening import screened
