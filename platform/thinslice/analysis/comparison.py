@@ -47,7 +47,7 @@ def compare_held_out(tables: Mapping[str, HeldOut]) -> Comparison:
     scores[:, np.isnan(scores).any(0)] = np.nan
     metrics = {name: estimate(own, labels[0], people) for name, own in zip(tables, scores, strict=True)}
     same = all(np.allclose(own, labels[0], atol=1e-6, equal_nan=True) for own in labels)
-    out_of_fold = any(len(set(own.folds)) > 1 for own in tables.values())
+    out_of_fold = any(len(np.unique(own.folds)) > 1 for own in tables.values())
     names = {trait.name: trait.column for own in tables.values() for trait in own.corpus.traits}
     left_out = [column for name, column in names.items() if not all(name in own for own in columns)]
     return Comparison(
