@@ -1,12 +1,11 @@
 """The default's windows, the states that its extractors share, and the network that must earn its place."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
 from examples import HEADS, make_task
-from support import SMALL, features, speech, stills, train_here, write_media
+from support import SMALL, features, speech, stills, write_media
 
 from thinslice.analysis.metrics import mean_r
 from thinslice.analysis.reliability import label_weights
@@ -21,7 +20,6 @@ from thinslice.learners.ridge import Ridge
 from thinslice.media.recording import RATE
 from thinslice.models.sources import Source
 from thinslice.models.specs import InputSpec
-from thinslice.runs.run import OUTCOME, Outcome
 
 LOOPED, WHOLE = AudioStates(encoder=Source("", "")), AudioStates(encoder=Source("", ""), **WHOLE_CLIP)
 
@@ -110,11 +108,3 @@ def test_clips_with_more_raters_count_for_more_and_left_out_scores_stay_honest(s
         fitted(np.full(len(labels), 7.0))[0] == pytest.approx(plain)
         and label_weights(ratings[:1] * 9, labels[:9]) is None
     )
-
-
-def test_a_network_that_every_fold_drops_is_not_trained_for_the_final_model(trained, corpus, home):
-    result = train_here(corpus, home, changes=SMALL | {"modalities": "audio", "seed": 7}, name="spared")
-    work = Path(result["report"]).parents[1] / "work"
-    outcomes = {path.parent.name: Outcome.load(str(path)) for path in work.glob(f"*/{OUTCOME}")}
-    assert len(outcomes.pop("final").history) == 1
-    assert [(own.epoch, len(own.history) > 1) for own in outcomes.values()] == [(0, True)] * 5

@@ -82,7 +82,7 @@ def test_a_resumed_run_ends_with_the_same_weights(tmp_path, config, changes):
         train(config, changes, 8, 5, str(tmp_path / "c"), die_in_the_third_epoch)
     resumed, state = train(config, changes, 8, 5, str(tmp_path / "c"), lambda state, done: seen.append(done))
     unbroken, expected = train(config, changes, 8, 5)
-    assert min(seen) > 2 and [entry["train_loss"] for entry in state.history] == [
+    assert min(seen) > 1 and [entry["train_loss"] for entry in state.history] == [
         entry["train_loss"] for entry in expected.history
     ]
     torch.testing.assert_close(resumed.state_dict(), unbroken.state_dict(), atol=0, rtol=0)

@@ -78,10 +78,7 @@ def run_split(run: Run, examples: Examples, split: Split, update: Update = lambd
         step = f"retraining with the validation clips, epoch {np.ceil(done):.0f} of {epoch}"
         update(weight + weight * done / max(1, epoch), step if epoch else "retraining with the validation clips")
 
-    task = task_of(run, examples, split, choosing)
-    if learner.linear and run.splits[:-1] and split is run.splits[-1] and workers.on_first(partial(_is_dropped, run)):
-        task = dataclasses.replace(task, training=dataclasses.replace(training, epochs=0))
-    state, progress = learner.fit(task)
+    state, progress = learner.fit(task := task_of(run, examples, split, choosing))
     epoch, validation = int(progress.chosen["epoch"]), np.empty(0)
     if run.spec.traits:
         validation = scores_of(learner, state, examples, split.validation, names, len(run.spec.traits))
@@ -105,11 +102,6 @@ def run_split(run: Run, examples: Examples, split: Split, update: Update = lambd
 
     workers.on_first(store)
     return outcome
-
-
-def _is_dropped(run: Run) -> bool:
-    """Whether every fold dropped the network. Folds each decide alone, since one's choosers are another's test."""
-    return not any(run.outcome(split).epoch for split in run.splits[:-1])
 
 
 def scores_of(
