@@ -26,10 +26,10 @@ def prepare_copies(
 
 
 def with_degraded_copies(data: Dataset, most: int, prepare: Prepare) -> Dataset:
-    """The `data` with a copy of at `most` so many clips, or half of them, in a frozen encoder's inputs of the sound."""
+    """The `data` with a copy of at `most` so many clips, or a quarter, in a frozen encoder's inputs of the sound."""
     frozen = {name: own for name, own in data.extractors.items() if own.uses_encoder and own.person}
     of_sound = {name: own for name, own in frozen.items() if own.modality == "audio"}
-    most = min(most, len(data.items) // 2)
+    most = min(most, len(data.items) // 4)
     if not (sample := sample_of(data, most, lambda item: not item.location.keys().isdisjoint(of_sound))):
         return data
     copies = [(position, dataclasses.replace(data.corpus.clips[position], degraded=True)) for position in sample]
