@@ -6,13 +6,15 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from thinslice.models.weights import Linear
+
 FEW_ROWS = 4  # up to which reading the weights takes the time, so that only they are quantized
 
 
 class Int8Linear(nn.Module):
     """Weights get a scale for each output, and activations one for each row, so no row affects another."""
 
-    def __init__(self, linear: nn.Linear) -> None:
+    def __init__(self, linear: Linear | nn.Linear) -> None:
         super().__init__()
         self.weight, self.bias = linear.weight, linear.bias
 
@@ -51,7 +53,7 @@ class Int8Linear(nn.Module):
 def quantize(module: nn.Module) -> None:
     """Replace the linear layers within a `module`. Each is quantized when it is first used."""
     for name, child in module.named_children():
-        if type(child) is nn.Linear:
+        if isinstance(child, Linear):
             module.set_submodule(name, Int8Linear(child))
         else:
             quantize(child)

@@ -11,6 +11,20 @@ from thinslice.models import sources
 from thinslice.models.sources import Source
 
 
+class Linear(nn.Module):
+    """`nn.Linear` without starting weights of its own."""
+
+    weight: Tensor
+    bias: Tensor | None
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_parameter("bias", None)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return nn.functional.linear(x, self.weight, self.bias)
+
+
 def tensors(source: Source) -> dict[str, Tensor]:
     """By name. They are mapped from the files, so only those that are used are read."""
     with sources.loading(source) as folder:
@@ -27,8 +41,7 @@ def layers(weights: Mapping[str, Tensor], eps: float = 1e-5) -> Any:
     """
     dimensions = weights["weight"].ndim if "weight" in weights else 0
     module = nn.LayerNorm(len(weights["weight"]), eps) if dimensions == 1 else nn.Module()
-    if dimensions == 2:
-        module = nn.Linear(weights["weight"].shape[1], len(weights["weight"]), bias=False, device="meta")
+    module = Linear() if dimensions == 2 else module
     children: dict[str, dict[str, Tensor]] = {}
     for name, tensor in weights.items():
         child, _, rest = name.partition(".")

@@ -161,6 +161,8 @@ class Model:
                 f"Human correlations need {FEWEST_PEOPLE} held-out people, and this model had fewer. "
                 "Train with --folds 5."
             )
+        with limited_to(self.device):
+            self.state  # noqa: B018  # torch is imported while the first clip is decoded
         for order, recording in zip(self.orders(clips), decoded, strict=True):
             with limited_to(self.device):
                 if window is None:
