@@ -20,6 +20,8 @@ def may_write(client: MlflowClient, experiment_id: str) -> bool:
     try:
         client.set_experiment_tag(experiment_id, TAG, "true")
     except MlflowException as error:
+        if error.error_code == "BAD_REQUEST" and TAG in client.get_experiment(experiment_id).tags:
+            return True  # another job inserted the tag at the same moment
         if error.error_code not in ("PERMISSION_DENIED", "INVALID_PARAMETER_VALUE", "INVALID_STATE"):
             raise
         return False
