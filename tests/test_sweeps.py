@@ -145,7 +145,7 @@ def test_a_trial_that_diverges_or_runs_out_of_memory_fails_alone(corpus, home, t
 
 @pytest.mark.slow
 def test_a_budget_in_time_ends_the_search_and_says_so(corpus, home):
-    changes = {"dense": 8, "epochs": 1000, "patience": 5, "filters": 4, "trials": 0, "minutes": 0.25}
+    changes = {"dense": 8, "epochs": 1000, "patience": 5, "filters": 4, "trials": 0, "minutes": 0.01}
     result = thinslice.tune(corpus, config="gram", set=changes, name="timed", home=home)
     assert "Time ran out for" in result["verdict"][-1] and len(children(result)) == len(result["trials"])
 

@@ -32,6 +32,7 @@ class LogSearcher(Searcher):
         self.unfinished = [trial for trial in self.trials.values() if trial.status == RUNNING]
         self.numbers: dict[str, int] = {}  # of the trials that run
         self.running: dict[str, dict[str, Any]] = {}  # the latest result of each
+        self.is_stopped = False  # by the budget in time
         self.started = time.monotonic() - log.seconds_spent()
         ranked = [trial for trial in self.trials.values() if self._is_ranked(trial)]
         self.study = _Study(sweep, seed * 100_003 + len(self.trials), ranked) if sweep.search == "optuna" else None
@@ -67,8 +68,7 @@ class LogSearcher(Searcher):
 
     def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
         trial = self.log.read(self.numbers.pop(trial_id))
-        out_of_time = self.sweep.share_of_time(time.monotonic() - self.started) >= 1
-        if trial.status == RUNNING and not out_of_time:  # a trial that time cut off goes on under a larger budget
+        if trial.status == RUNNING and not self.is_stopped:  # a trial that time cut off goes on under a larger budget
             trial.status = FAILED if error else STOPPED
             trial.error = "its worker kept dying, as when memory runs out" if error else ""
             self.log.write(trial)
@@ -86,9 +86,12 @@ class LogSearcher(Searcher):
         scores = [trial.r for trial in done if trial.status != FAILED]
         scores = [r for r in (*scores, *(result["r"] for result in self.running.values())) if not math.isnan(r)]
         spent = (sum(max(1, trial.rung) for trial in done) + sum(epochs)) / self.halving.planned_epochs
-        share = max(min(1.0, spent), self.sweep.share_of_time(time.monotonic() - self.started))
+        share = max(min(1.0, spent), self.share_of_time())
         words = f"{len(done)} done" + (f", {len(epochs)} running, to epoch {max(epochs)}" if epochs else "")
         return share, words + (f", best validation r {max(scores):.3f}" if scores else "")
+
+    def share_of_time(self) -> float:
+        return self.sweep.share_of_time(time.monotonic() - self.started)
 
     def record_time(self) -> None:
         self.log.record_seconds(time.monotonic() - self.started)

@@ -24,7 +24,7 @@ from thinslice.progress import Update
 from thinslice.runs.sweeps import SweepRuns
 from thinslice.scratch import scratch_folder
 from thinslice.store.examples import Examples, Kept
-from thinslice.store.trials import FAILED, TrialLog
+from thinslice.store.trials import FAILED, RUNNING, TrialLog
 
 RESTARTS = 2
 
@@ -44,6 +44,22 @@ class _Watching(tune.Callback):
 
     def on_step_begin(self, iteration: int, trials: list[Any], **info: Any) -> None:
         self.watch.check()
+
+
+class _OutOfTime(tune.Stopper):
+    """Ends a sweep whose time is spent, but not before some trial can be ranked or has failed."""
+
+    def __init__(self, searcher: LogSearcher, needs_a_whole_trial: bool) -> None:
+        self.searcher, self.needs_a_whole_trial = searcher, needs_a_whole_trial
+
+    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
+        return False
+
+    def stop_all(self) -> bool:
+        has_ended = any(trial.status != RUNNING for trial in self.searcher.trials.values())
+        has_score = bool(self.searcher.running) and not self.needs_a_whole_trial
+        self.searcher.is_stopped |= self.searcher.share_of_time() >= 1 and (has_ended or has_score)
+        return self.searcher.is_stopped
 
 
 def _trial(config: dict[str, int], shared: _Shared) -> None:
@@ -106,7 +122,6 @@ def run_sweep(runs: SweepRuns, update: Update) -> None:
                     search_alg=searcher,
                     num_samples=-1,
                     max_concurrent_trials=at_once,
-                    time_budget_s=max(1.0, 60 * sweep.minutes - log.seconds_spent()) if sweep.minutes else None,
                     reuse_actors=True,
                 ),
                 run_config=tune.RunConfig(
@@ -114,6 +129,7 @@ def run_sweep(runs: SweepRuns, update: Update) -> None:
                     storage_path=scratch_folder(),  # trials leave nothing there
                     callbacks=[_Watching(NodeWatch(resources, asked.wait_minutes))],
                     failure_config=tune.FailureConfig(max_failures=RESTARTS),
+                    stop=_OutOfTime(searcher, runs.ranks_by_left_out),
                     verbose=0,
                 ),
             ).fit()
