@@ -28,7 +28,8 @@ def relabelled(source, path):
     """The same clips, with the square of each label."""
     corpus = read_corpus(source)
     table = pandas.DataFrame(corpus.labels**2, columns=[trait.name for trait in corpus.traits])
-    columns = {name: [getattr(clip, name) for clip in corpus.clips] for name in ("file", "person", "transcript")}
+    names = "file", "person", "language", "transcript"
+    columns = {name: [getattr(clip, name) for clip in corpus.clips] for name in names}
     table.assign(**columns).to_csv(path, index=False)
     return path
 
