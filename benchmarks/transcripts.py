@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pandas
+from conditions import read_sound
 from runs import apart, command
 from timing import race, show
 
@@ -42,7 +43,8 @@ def theirs(clips, converted):
     model = WhisperModel(converted, compute_type="int8", cpu_threads=1, num_workers=cores)
 
     def words(clip):
-        parts, _ = model.transcribe(clip.file, clip.language, beam_size=1, temperature=0, without_timestamps=True)
+        wave = read_sound(clip.file).astype("float32")  # its own reader fails with PyAV 19
+        parts, _ = model.transcribe(wave, clip.language, beam_size=1, temperature=0, without_timestamps=True)
         return clip.file, " ".join(part.text for part in parts)
 
     with ThreadPoolExecutor(cores) as pool:
