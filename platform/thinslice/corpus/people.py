@@ -38,7 +38,7 @@ def join_people(sheets: list[Sheet], codebook: Codebook, finder: Finder) -> list
     known: dict[str, Row] = {}
     for number, row in people.rows:
         key = theirs.find(row["file"])[0] if by_file else person_id(row["person"])
-        cells = {own: codebook.answer(row[own]) if own in OWN_ROLES[1:] else row[own] for own in columns}
+        cells = {own: codebook.answer(row[own]) if own in ("split", "language") else row[own] for own in columns}
         merge_cells(known.setdefault(key, {}), cells, f"{people.name}, row {number}", "an earlier row")
     absent = []
     for sheet in sheets:

@@ -90,7 +90,8 @@ def _read_tables(given: Sequence[TableSource], keys: list[Key], codebook: Codebo
     passed: list[str] = []
     tables = [table for one in given for table in ([one] if is_frame(one) else _tables(place_of(one), passed))]
     found = Collected([], list(map(place_of, tables)), Finder(posixpath.dirname(place_of(tables[0]))))
-    found.warnings += [f"JSON files beside other tables are read only if you name them: {some(passed)}."] * bool(passed)
+    if passed:
+        found.warnings.append(f"JSON files beside other tables are read only if you name them: {some(passed)}.")
     for table, place in zip(tables, found.sources, strict=True):
         own = read_sheets(table, is_header, ITEMS if keys else FILE_COLUMN, codebook)
         found.sheets += [_placed(name_sspnet_clips(sheet, place), place, found.finder) for sheet in own]

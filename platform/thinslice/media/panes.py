@@ -42,8 +42,8 @@ def _lines(picture: np.ndarray, pane: Pane, axis: int) -> np.ndarray:
     return lines[:, :: max(1, lines.shape[1] // SAMPLES)]
 
 
-def _brightest(lines: np.ndarray) -> np.ndarray:
-    """Of each pixel's three channels. NumPy's `max` over so short an axis is far slower."""
+def _channel_max(lines: np.ndarray) -> np.ndarray:
+    """The largest of each pixel's three channels. NumPy's `max` over so short an axis is far slower."""
     return np.maximum(np.maximum(lines[..., 0], lines[..., 1]), lines[..., 2])
 
 
@@ -56,7 +56,7 @@ def _bar(lit: np.ndarray) -> int:
 def without_bars(picture: np.ndarray, pane: Pane) -> Pane:
     edges = list(pane)
     for axis in (1, 0, 1):  # rows again, since narrow content lights few of their pixels
-        lit = (_brightest(_lines(picture, Pane(*edges), axis)) > BLACK).mean(1)
+        lit = (_channel_max(_lines(picture, Pane(*edges), axis)) > BLACK).mean(1)
         before, after = _bar(lit), _bar(lit[::-1])
         if len(lit) - before - after >= 32:
             edges[axis] += before
@@ -67,7 +67,7 @@ def without_bars(picture: np.ndarray, pane: Pane) -> Pane:
 def _edge_shares(picture: np.ndarray, pane: Pane, axis: int, first: int, last: int) -> np.ndarray:
     """For the boundary before each line from `first` to `last`, the share of its length that has an edge."""
     lines = _lines(picture, pane, axis)[first - pane[axis] - 1 : last - pane[axis]].astype(np.int16)
-    return (_brightest(np.abs(np.diff(lines, axis=0))) > EDGE).mean(1)
+    return (_channel_max(np.abs(np.diff(lines, axis=0))) > EDGE).mean(1)
 
 
 def seams_between(picture: np.ndarray, pane: Pane, faces: list[Face]) -> Iterator[Seam]:

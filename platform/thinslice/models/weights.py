@@ -40,8 +40,11 @@ def layers(weights: Mapping[str, Tensor], eps: float = 1e-5) -> Any:
         eps: That of the layer norms.
     """
     dimensions = weights["weight"].ndim if "weight" in weights else 0
-    module = nn.LayerNorm(len(weights["weight"]), eps) if dimensions == 1 else nn.Module()
-    module = Linear() if dimensions == 2 else module
+    module: nn.Module
+    if dimensions == 1:
+        module = nn.LayerNorm(len(weights["weight"]), eps)
+    else:
+        module = Linear() if dimensions == 2 else nn.Module()
     children: dict[str, dict[str, Tensor]] = {}
     for name, tensor in weights.items():
         child, _, rest = name.partition(".")

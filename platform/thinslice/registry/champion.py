@@ -34,7 +34,7 @@ def challenge(connection: Connection, version: Version, today: Dataset) -> tuple
         elif client.get_model_version(version.name, str(version.number)).tags.get(JUDGED):
             wins, why = False, f"{holder} stays the champion: {version} has been judged before."
         else:
-            wins, reason = _zero_shot_head(connection, version, holder, today)
+            wins, reason = _judge(connection, version, holder, today)
             why = f"{version} is the new champion: {reason}." if wins else f"{holder} stays the champion: {reason}."
         if wins:
             set_alias(connection, version)
@@ -44,7 +44,7 @@ def challenge(connection: Connection, version: Version, today: Dataset) -> tuple
     return wins, why if wins else f"{why} To move it: thinslice models --champion {version}"
 
 
-def _zero_shot_head(connection: Connection, version: Version, holder: Version, today: Dataset) -> tuple[bool, str]:
+def _judge(connection: Connection, version: Version, holder: Version, today: Dataset) -> tuple[bool, str]:
     if not holder.key:
         return False, "it is not a thinslice model"
     new, old = manifest_of(connection, version), manifest_of(connection, holder)

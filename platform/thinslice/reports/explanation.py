@@ -108,8 +108,8 @@ def _curve(found: Explanation, t: int, trait: Trait) -> dict[str, Any]:
     deviations = np.array([own.scores - found.score.values[:, 0] for own in found.windows])
     reach = max(0.05, np.nanmax(abs(deviations)))
     bars = [
-        (own.start, own.end, pull / reach)
-        for own, pull in zip(found.windows, deviations[:, t], strict=True)
+        (own.start, own.end, deviation / reach)
+        for own, deviation in zip(found.windows, deviations[:, t], strict=True)
         if own.seconds
     ]
     return {"trait": trait.column, "bars": bars, "axis": [trait.on_scale(score + side * reach) for side in (1, 0, -1)]}

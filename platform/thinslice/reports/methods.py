@@ -59,7 +59,7 @@ def command_line(command: str, corpus: Any, options: Mapping[str, Any]) -> str:
             return posixpath.basename(place_of(value))
         return f"{value:.15g}" if isinstance(value, float) else str(value)
 
-    def repeated(name: str, value: Any) -> list[Any]:
+    def values_of(name: str, value: Any) -> list[Any]:
         if name == "set":
             return [{key: own} for key, own in value.items()]
         if name in ("people", "config"):
@@ -69,7 +69,7 @@ def command_line(command: str, corpus: Any, options: Mapping[str, Any]) -> str:
     words = ["thinslice", command, posixpath.basename(place_of(corpus))]
     for name, value in options.items():
         option = f"--{name.replace('_', '-')}"
-        for own in [] if value is None else repeated(name, value):
+        for own in [] if value is None else values_of(name, value):
             if own is True:
                 words.append(option)
             elif own is not False and text(own):

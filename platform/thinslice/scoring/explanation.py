@@ -45,7 +45,7 @@ def explain_clip(model: Model, clip: Clip, window: float | None) -> Explanation:
     span = traced.timeline.times[-1] - clip.segments[0].start
     size = window or next((size for size in SIZES if span <= MOST_WINDOWS * size), SIZES[-1])
     measured = zip(CUES, cues_of(clip, ((one, traced.rows[one]) for one in cues)).tolist(), strict=True)
-    spoken, video = traced.rows[transcript] if transcript else Row(), decoded[1]
+    transcript_row, video = traced.rows[transcript] if transcript else Row(), decoded[1]
     return Explanation(
         clip,
         traced.score,
@@ -55,7 +55,9 @@ def explain_clip(model: Model, clip: Clip, window: float | None) -> Explanation:
             next((row for one, row in traced.rows.items() if isinstance(one, Voices)), Row()), traced.timeline.times
         ),
         {name: value for name, value in measured if value == value},
-        [] if spoken.times is None else list(zip(spoken.times.mean(1).tolist(), spoken.text.split(), strict=False)),
+        []
+        if transcript_row.times is None
+        else list(zip(transcript_row.times.mean(1).tolist(), transcript_row.text.split(), strict=False)),
         next(iter(video.crops.values()), []) if isinstance(video, Recording) and not video.video.problem else [],
     )
 
